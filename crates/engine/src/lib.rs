@@ -1,0 +1,1 @@
+//! Split, encode, train and diagnose.

@@ -1,0 +1,3 @@
+//! The `fitwell` binary.
+
+fn main() {}
