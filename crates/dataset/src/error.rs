@@ -1,0 +1,67 @@
+//! Why a file was refused, and what was repaired in one that was not.
+
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Something that the user should know, but that did not stop the work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Warning {
+    /// Stable, for programs.
+    pub code: String,
+    /// A sentence for people.
+    pub detail: String,
+}
+
+impl Warning {
+    pub fn new(code: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { code: code.into(), detail: detail.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error {
+    /// Stable, for programs.
+    pub code: &'static str,
+    /// The option that is at fault, or that would settle the matter.
+    pub field: Option<String>,
+    pub detail: String,
+    pub kind: ErrorKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The file or an option is at fault.
+    Invalid,
+    /// The file is past one of the [`Limits`](crate::Limits).
+    TooLarge,
+    /// The machine is at fault.
+    Io(io::ErrorKind),
+}
+
+impl Error {
+    pub(crate) fn invalid(code: &'static str, detail: impl Into<String>) -> Self {
+        Self { code, field: None, detail: detail.into(), kind: ErrorKind::Invalid }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    /// A reader can only fail with an `io::Error`, so ours travel inside one and come out here.
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self {
+            code: "storage",
+            field: None,
+            detail: error.to_string(),
+            kind: ErrorKind::Io(error.kind()),
+        })
+    }
+}

@@ -1,0 +1,278 @@
+//! Typed columns, held in memory or read on demand from a stored file.
+
+mod profile;
+mod reading;
+mod stored;
+mod strings;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+pub use profile::ColumnProfile;
+pub use reading::Reading;
+use stored::Stored;
+pub(crate) use strings::Strings;
+
+use crate::Error;
+use crate::cell::date;
+
+/// The code of a missing label.
+pub const MISSING: u32 = u32::MAX;
+
+/// Whole numbers up to this one are exact in an `f64`.
+pub(crate) const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ColumnType {
+    Number,
+    Category,
+    Datetime,
+    /// Free text or an identifier.
+    Text,
+    Empty,
+}
+
+/// A column as codes into its distinct values, which are in no particular order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels {
+    pub levels: Vec<String>,
+    /// One per row: an index into `levels`, or [`MISSING`].
+    pub codes: Vec<u32>,
+}
+
+impl Labels {
+    pub const MISSING: u32 = MISSING;
+
+    /// The label of a row, unless it is missing.
+    pub fn get(&self, row: usize) -> Option<&str> {
+        self.levels.get(self.codes[row] as usize).map(String::as_str)
+    }
+}
+
+/// Collects one label per row; an empty one is missing.
+impl<S: AsRef<str>> FromIterator<S> for Labels {
+    fn from_iter<I: IntoIterator<Item = S>>(labels: I) -> Self {
+        let mut known = HashMap::from([(String::new(), MISSING)]);
+        let mut all = Self::default();
+        for label in labels {
+            let code = *known.entry(label.as_ref().to_owned()).or_insert_with_key(|label| {
+                all.levels.push(label.clone());
+                all.levels.len() as u32 - 1
+            });
+            all.codes.push(code);
+        }
+        all
+    }
+}
+
+/// A column to build a table from. NaN is a missing number, and datetimes are Unix seconds.
+#[derive(Clone, Debug)]
+pub enum Values {
+    Number(Vec<f64>),
+    Datetime(Vec<f64>),
+    Category(Labels),
+    Text(Labels),
+    Empty,
+}
+
+/// How a column is held. A number column is `Coded` where its spelling matters ("007", "1.0").
+#[derive(Clone, Debug)]
+pub(crate) enum Cells {
+    Numbers(Vec<f64>),
+    Coded { levels: Strings, codes: Vec<u32> },
+    Empty,
+}
+
+impl Cells {
+    fn numbers(&self, reading: &Reading, rows: usize) -> Cow<'_, [f64]> {
+        match self {
+            Self::Numbers(values) => Cow::Borrowed(values),
+            Self::Coded { levels, codes } => {
+                let values: Vec<f64> = levels.iter().map(|level| reading.value(level)).collect();
+                Cow::Owned(expand(&values, codes))
+            }
+            Self::Empty => Cow::Owned(vec![f64::NAN; rows]),
+        }
+    }
+
+    fn json(&self, row: usize, reading: &Reading) -> Value {
+        match self {
+            Self::Numbers(values) if values[row].is_nan() => Value::Null,
+            Self::Numbers(values) if reading.kind == ColumnType::Datetime => {
+                date::render(values[row]).into()
+            }
+            Self::Numbers(values) => json_number(values[row]),
+            Self::Coded { codes, .. } if codes[row] == MISSING => Value::Null,
+            Self::Coded { levels, codes } => {
+                let label = levels.get(codes[row] as usize);
+                match reading.kind {
+                    // Through an integer, a long one keeps all its digits.
+                    ColumnType::Number => (label.parse::<i64>().map(Value::from))
+                        .or_else(|_| label.parse::<u64>().map(Value::from))
+                        .unwrap_or_else(|_| json_number(reading.value(label))),
+                    _ => label.into(),
+                }
+            }
+            Self::Empty => Value::Null,
+        }
+    }
+}
+
+/// Each row's value, from the value of each level.
+pub(crate) fn expand(values: &[f64], codes: &[u32]) -> Vec<f64> {
+    codes.iter().map(|&code| values.get(code as usize).copied().unwrap_or(f64::NAN)).collect()
+}
+
+fn json_number(value: f64) -> Value {
+    let is_whole = value.fract() == 0.0 && value.abs() <= LARGEST_EXACT;
+    if is_whole { (value as i64).into() } else { value.into() }
+}
+
+#[derive(Debug)]
+pub struct Table {
+    rows: usize,
+    profiles: Vec<ColumnProfile>,
+    readings: Vec<Reading>,
+    body: Body,
+}
+
+#[derive(Debug)]
+enum Body {
+    Memory(Vec<Cells>),
+    Stored(Stored),
+}
+
+impl Table {
+    /// # Panics
+    /// If the columns differ in length.
+    pub fn from_columns(columns: Vec<(String, Values)>) -> Table {
+        let mut lengths = columns.iter().filter_map(|(_, values)| match values {
+            Values::Number(values) | Values::Datetime(values) => Some(values.len()),
+            Values::Category(labels) | Values::Text(labels) => Some(labels.codes.len()),
+            Values::Empty => None,
+        });
+        let rows = lengths.next().unwrap_or(0);
+        assert!(lengths.all(|length| length == rows), "columns differ in length");
+
+        let finite = |values: Vec<f64>| {
+            let values = values.into_iter().map(|x| if x.is_finite() { x } else { f64::NAN });
+            Cells::Numbers(values.collect())
+        };
+        let coded =
+            |Labels { levels, codes }| Cells::Coded { levels: levels.iter().collect(), codes };
+        let columns = columns.into_iter().map(|(name, values)| {
+            let (kind, cells) = match values {
+                Values::Number(values) => (ColumnType::Number, finite(values)),
+                Values::Datetime(values) => (ColumnType::Datetime, finite(values)),
+                Values::Category(labels) => (ColumnType::Category, coded(labels)),
+                Values::Text(labels) => (ColumnType::Text, coded(labels)),
+                Values::Empty => (ColumnType::Empty, Cells::Empty),
+            };
+            (Reading::new(name, kind), cells)
+        });
+        Self::new(rows, columns.collect())
+    }
+
+    pub(crate) fn new(rows: usize, columns: Vec<(Reading, Cells)>) -> Table {
+        let profile = |(reading, cells): &(Reading, Cells)| ColumnProfile::of(reading, cells, rows);
+        let profiles = columns.iter().map(profile).collect();
+        let (readings, cells) = columns.into_iter().unzip();
+        Table { rows, profiles, readings, body: Body::Memory(cells) }
+    }
+
+    /// Opens what [`Table::save`] wrote, reading only its header. The file stays open, so the table
+    /// outlives its name.
+    pub fn open(path: &Path) -> Result<Table, Error> {
+        stored::open(path)
+    }
+
+    pub fn save(&self, to: &mut dyn Write) -> Result<(), Error> {
+        stored::save(self, to)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn columns(&self) -> &[ColumnProfile] {
+        &self.profiles
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.profiles.iter().position(|profile| profile.name == name)
+    }
+
+    pub fn reading(&self, column: usize) -> Reading {
+        self.readings[column].clone()
+    }
+
+    /// Any column as finite numbers, with NaN for what is missing or is no number. Datetimes are
+    /// Unix seconds.
+    pub fn numbers(&self, column: usize) -> Result<Cow<'_, [f64]>, Error> {
+        let reading = &self.readings[column];
+        Ok(match self.cells(column)? {
+            Cow::Borrowed(cells) => cells.numbers(reading, self.rows),
+            Cow::Owned(Cells::Numbers(values)) => Cow::Owned(values),
+            Cow::Owned(cells) => Cow::Owned(cells.numbers(reading, self.rows).into_owned()),
+        })
+    }
+
+    /// Any column as labels, spelled as in the file. Datetimes are spelled in ISO 8601, and a number
+    /// column of many values in its shortest form.
+    pub fn labels(&self, column: usize) -> Result<Cow<'_, Labels>, Error> {
+        let is_datetime = self.readings[column].kind == ColumnType::Datetime;
+        Ok(Cow::Owned(match self.cells(column)?.as_ref() {
+            Cells::Coded { levels, codes } => {
+                Labels { levels: levels.iter().map(str::to_owned).collect(), codes: codes.clone() }
+            }
+            Cells::Numbers(values) if is_datetime => label_numbers(values, date::render),
+            Cells::Numbers(values) => label_numbers(values, |value| value.to_string()),
+            Cells::Empty => Labels { levels: Vec::new(), codes: vec![MISSING; self.rows] },
+        }))
+    }
+
+    /// The rows in the range that exist, each with one value per column.
+    pub fn row_values(&self, rows: Range<usize>) -> Result<Vec<Vec<Value>>, Error> {
+        let rows = rows.start.min(rows.end).min(self.rows)..rows.end.min(self.rows);
+        let mut values = vec![Vec::new(); rows.len()];
+        for (column, reading) in self.readings.iter().enumerate() {
+            let (cells, first) = match &self.body {
+                Body::Memory(columns) => (Cow::Borrowed(&columns[column]), rows.start),
+                Body::Stored(stored) => (Cow::Owned(stored.slice(column, rows.clone())?), 0),
+            };
+            for (offset, row) in values.iter_mut().enumerate() {
+                row.push(cells.json(first + offset, reading));
+            }
+        }
+        Ok(values)
+    }
+
+    fn cells(&self, column: usize) -> Result<Cow<'_, Cells>, Error> {
+        match &self.body {
+            Body::Memory(columns) => Ok(Cow::Borrowed(&columns[column])),
+            Body::Stored(stored) => stored.column(column).map(Cow::Owned),
+        }
+    }
+}
+
+fn label_numbers(values: &[f64], spell: fn(f64) -> String) -> Labels {
+    let mut levels = Vec::new();
+    let mut known = HashMap::new();
+    let mut code = |value: f64| {
+        *known.entry(value.to_bits()).or_insert_with(|| {
+            levels.push(spell(value));
+            levels.len() as u32 - 1
+        })
+    };
+    // Adding 0 turns -0 into 0, which is the same label.
+    let codes = values.iter().map(|&x| if x.is_nan() { MISSING } else { code(x + 0.0) }).collect();
+    Labels { levels, codes }
+}

@@ -1,0 +1,68 @@
+//! The summary of a column, and whether it only names its row.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Cells, ColumnType, MISSING, Reading};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ColumnProfile {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: ColumnType,
+    pub missing: usize,
+    /// Of a category or text column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distinct: Option<usize>,
+    /// Of a number or datetime column, like `min` and `max`; datetimes are in Unix seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max: Option<f64>,
+    /// A number column that is a row number or an id, and so no feature unless the job says so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub identifier: bool,
+}
+
+impl ColumnProfile {
+    pub(super) fn of(reading: &Reading, cells: &Cells, rows: usize) -> Self {
+        let mut profile = Self {
+            name: reading.name.clone(),
+            kind: reading.kind,
+            missing: rows,
+            distinct: None,
+            mean: None,
+            min: None,
+            max: None,
+            identifier: false,
+        };
+        match (cells, reading.kind) {
+            (Cells::Empty, _) => {}
+            (Cells::Coded { levels, codes }, ColumnType::Category | ColumnType::Text) => {
+                profile.missing = codes.iter().filter(|&&code| code == MISSING).count();
+                profile.distinct = Some(levels.len());
+            }
+            _ => profile.summarise(&cells.numbers(reading, rows)),
+        }
+        profile
+    }
+
+    fn summarise(&mut self, values: &[f64]) {
+        let (mut count, mut sum, mut min, mut max) = (0, 0.0, f64::INFINITY, f64::NEG_INFINITY);
+        // A power of two scales exactly, and keeps the sum of huge values finite.
+        let scale = 1.0 / values.len().next_power_of_two() as f64;
+        for &value in values.iter().filter(|value| !value.is_nan()) {
+            count += 1;
+            sum += value * scale;
+            min = if value < min { value } else { min };
+            max = if value > max { value } else { max };
+        }
+        self.missing = values.len() - count;
+        if count > 0 {
+            self.mean = Some((sum / count as f64 / scale).clamp(min, max));
+            (self.min, self.max) = (Some(min), Some(max));
+        }
+    }
+}
