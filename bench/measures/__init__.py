@@ -1,0 +1,1 @@
+"""The measurements that costs.py offers. Each prints its method and a table."""
