@@ -62,7 +62,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     numbers = "; ".join(f"{number}: {network}" for number, network in STANDARD.items())
     add("--networks", nargs="*", type=int, choices=STANDARD, default=list(STANDARD), help=numbers)
-    add("--ragged", type=int, default=3, help="how many ragged shapes to draw (default: 3)")
+    add("--ragged", type=int, default=2, help="how many ragged shapes to draw (default: 2)")
     add("--seed", type=int, default=random.randrange(10**6), help="of that draw (default: fresh)")
     add("--cores", nargs="+", type=int, default=[1, 2], help="numbers of cores (default: 1 2)")
     add("--contenders", nargs="+", choices=LABELS, default=list(LABELS))
