@@ -1,1 +1,28 @@
-//! Split, encode, train and diagnose.
+//! Split, encode, train, score and diagnose. No HTTP, SQL, files or async.
+//!
+//! A job goes [`Request`] → [`plan`] → [`prepare`] → [`Trainer`] → [`probe`] → [`diagnose`], and
+//! leaves a [`Model`].
+
+mod data;
+mod diagnosis;
+mod error;
+mod kernel;
+mod model;
+mod network;
+mod plan;
+mod random;
+mod score;
+pub mod spec;
+mod team;
+mod train;
+
+pub use data::{Data, Sources, prepare};
+pub use diagnosis::{Diagnosis, Probe, Remedy, Verdict, diagnose, probe};
+pub use error::Error;
+pub use fitwell_dataset::Warning;
+pub use kernel::peak_gflops;
+pub use model::{EvaluateOptions, Evaluation, Model, Predictions};
+pub use plan::{Plan, plan};
+pub use score::Scores;
+pub use spec::{DatasetIds, Request, Spec};
+pub use train::{EpochMetrics, Interrupt, JobResult, StoppedBy, Trained, Trainer};

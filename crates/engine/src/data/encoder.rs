@@ -1,0 +1,309 @@
+//! From a table's columns to the records that a network reads.
+
+use std::borrow::Cow;
+use std::f64::consts::TAU;
+use std::ops::Range;
+
+use fitwell_dataset::{ColumnType, Labels, MISSING, Reading, Table};
+use serde::{Deserialize, Serialize};
+
+use super::fit::{category_steps, number_steps};
+use super::levels::LevelFinder;
+use crate::error::{counted, listed};
+use crate::network::{RecordLayout, Records};
+use crate::spec::Spec;
+use crate::{Error, Warning};
+
+/// An encoded value is held within this, so that one wild cell cannot overflow the network.
+pub const MAX_VALUE: f64 = 1e12;
+/// `robust` squeezes its values smoothly to within this.
+pub const SQUEEZE: f64 = 3.0;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Encoder {
+    pub features: Vec<Feature>,
+    pub layout: RecordLayout,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feature {
+    pub reading: Reading,
+    /// Each with its first place in a record.
+    pub steps: Vec<(usize, Step)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// (x − center) · factor, with `fill` for a gap.
+    Scale {
+        fill: f64,
+        center: f64,
+        factor: f64,
+        squeeze: bool,
+    },
+    /// sin(2π(x/period + phase)), or 0 for a gap.
+    Cycle {
+        period_s: f64,
+        phase: f64,
+    },
+    IsMissing,
+    /// `levels` is sorted, and "" is a gap. Any other label is all zeros.
+    OneHot {
+        levels: Vec<String>,
+    },
+    /// The number of x's bin plus how far along it x lies.
+    Position {
+        fill: f64,
+        knots: Vec<f64>,
+    },
+    /// As `OneHot`, but as `first` plus the level's number, or −1.
+    Lookup {
+        levels: Vec<String>,
+        first: usize,
+    },
+}
+
+impl Step {
+    /// A record has its steps' values in this order.
+    fn section(&self) -> u8 {
+        match self {
+            Self::Scale { .. } | Self::Cycle { .. } => 0,
+            Self::IsMissing | Self::OneHot { .. } => 1,
+            Self::Position { .. } => 2,
+            Self::Lookup { .. } => 3,
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        if let Self::OneHot { levels } = self { levels.len() } else { 1 }
+    }
+
+    fn of_numbers(&self, values: &[f64], rows: &[u32]) -> Vec<f32> {
+        fn each(values: &[f64], rows: &[u32], encode: impl Fn(f64) -> f64) -> Vec<f32> {
+            rows.iter().map(|&row| encode(values[row as usize]) as f32).collect()
+        }
+        let filled = |value: f64, fill: f64| if value.is_nan() { fill } else { value };
+        match *self {
+            Self::Scale { fill, center, factor, squeeze } => each(values, rows, |value| {
+                let scaled = filled((filled(value, fill) - center) * factor, 0.0)
+                    .clamp(-MAX_VALUE, MAX_VALUE);
+                if squeeze { scaled / (1.0 + (scaled / SQUEEZE).powi(2)).sqrt() } else { scaled }
+            }),
+            Self::Cycle { period_s, phase } => each(values, rows, |time| {
+                filled((TAU * (time.rem_euclid(period_s) / period_s + phase)).sin(), 0.0)
+            }),
+            Self::IsMissing => each(values, rows, |value| f64::from(value.is_nan())),
+            Self::Position { fill, ref knots } => each(values, rows, |value| {
+                let value = filled(value, fill);
+                let bin = knots[1..knots.len() - 1].partition_point(|&knot| knot <= value);
+                bin as f64
+                    + filled((value - knots[bin]) / (knots[bin + 1] - knots[bin]), 0.0)
+                        .clamp(0.0, 1.0)
+            }),
+            Self::OneHot { .. } | Self::Lookup { .. } => unreachable!("these steps take labels"),
+        }
+    }
+}
+
+impl Feature {
+    /// Its places in a record.
+    pub fn places(&self) -> impl Iterator<Item = Range<usize>> {
+        self.steps.iter().map(|(place, step)| *place..place + step.width())
+    }
+}
+
+impl Encoder {
+    pub fn fit(
+        spec: &Spec,
+        table: &Table,
+        selected: Vec<(usize, Reading)>,
+        rows: &[u32],
+    ) -> Result<Self, Error> {
+        let mut features = Vec::new();
+        for (column, reading) in selected {
+            let steps = match reading.kind {
+                ColumnType::Category => category_steps(&*table.labels(column)?, rows),
+                kind => {
+                    number_steps(spec, &table.numbers(column)?, rows, kind == ColumnType::Datetime)
+                }
+            };
+            features.push(Feature {
+                reading,
+                steps: steps.into_iter().map(|step| (0, step)).collect(),
+            });
+        }
+        let mut steps: Vec<_> =
+            features.iter_mut().flat_map(|feature| &mut feature.steps).collect();
+        steps.sort_by_key(|(_, step)| step.section());
+        let mut layout = RecordLayout::default();
+        for (place, step) in steps {
+            *place = layout.width();
+            match step {
+                Step::Scale { .. } | Step::Cycle { .. } => {
+                    (layout.dense, layout.continuous) = (*place + 1, *place + 1)
+                }
+                Step::IsMissing | Step::OneHot { .. } => layout.dense += step.width(),
+                Step::Position { knots, .. } => layout.bins.push(knots.len() - 1),
+                Step::Lookup { levels, first } => {
+                    *first = layout.levels;
+                    layout.levels += levels.len();
+                    layout.lookups += 1;
+                }
+            }
+        }
+        Ok(Self { features, layout })
+    }
+
+    /// Writes `rows` of `table` to the records from `first_record` on.
+    pub fn encode(
+        &self,
+        table: &Table,
+        rows: &[u32],
+        records: &mut Records,
+        first_record: usize,
+    ) -> Result<Vec<Warning>, Error> {
+        let columns =
+            find_features(table, "rows", self.features.iter().map(|feature| &feature.reading))?;
+        // Records are written a few columns at a time: one would touch every cache line for four
+        // bytes, and all would double the memory.
+        let group = (self.layout.width() / 4).clamp(1, 16);
+        let (mut pending, mut warnings) = (Vec::new(), Vec::new());
+        for (index, (feature, column)) in self.features.iter().zip(columns).enumerate() {
+            if let [(place, step @ (Step::OneHot { levels } | Step::Lookup { levels, .. }))] =
+                &feature.steps[..]
+            {
+                let first = if let Step::Lookup { first, .. } = step { *first } else { 0 };
+                let codes = level_numbers(
+                    &feature.reading.name,
+                    levels,
+                    first,
+                    &*table.labels(column)?,
+                    rows,
+                    &mut warnings,
+                );
+                pending.push((*place, matches!(step, Step::OneHot { .. }), codes));
+            } else {
+                let values = numbers(table, column, "rows", &mut warnings)?;
+                pending.extend(
+                    feature
+                        .steps
+                        .iter()
+                        .map(|(place, step)| (*place, false, step.of_numbers(&values, rows))),
+                );
+            }
+            if pending.len() >= group || index + 1 == self.features.len() {
+                write_columns(&pending, records, first_record..first_record + rows.len());
+                pending.clear();
+            }
+        }
+        Ok(warnings)
+    }
+}
+
+/// Each column is its place, whether its values are levels to set one-hot, and the values.
+fn write_columns(columns: &[(usize, bool, Vec<f32>)], records: &mut Records, range: Range<usize>) {
+    for (row, record) in range.enumerate() {
+        let record = records.row_mut(record);
+        for (place, is_one_hot, values) in columns {
+            match (is_one_hot, values[row]) {
+                (false, value) => record[*place] = value,
+                (true, level) if level >= 0.0 => record[place + level as usize] = 1.0,
+                (true, _) => {}
+            }
+        }
+    }
+}
+
+/// Where `table`, which the setting `field` brought, has each of these columns.
+pub fn find_features<'a>(
+    table: &Table,
+    field: &str,
+    readings: impl Iterator<Item = &'a Reading>,
+) -> Result<Vec<usize>, Error> {
+    let (mut found, mut missing) = (Vec::new(), Vec::new());
+    for reading in readings {
+        match table.position(&reading.name) {
+            Some(column) => found.push(column),
+            None => missing.push(&reading.name),
+        }
+    }
+    if missing.is_empty() {
+        return Ok(found);
+    }
+    Err(Error::at(
+        field,
+        "missing_column",
+        format!("the model needs {}, which these rows lack", listed(&missing)),
+    ))
+}
+
+/// A column as numbers. One that was not read as numbers must at least mostly hold them.
+pub fn numbers<'a>(
+    table: &'a Table,
+    column: usize,
+    field: &str,
+    warnings: &mut Vec<Warning>,
+) -> Result<Cow<'a, [f64]>, Error> {
+    let (values, profile) = (table.numbers(column)?, &table.columns()[column]);
+    if !matches!(profile.kind, ColumnType::Category | ColumnType::Text) {
+        return Ok(values);
+    }
+    let labels = table.labels(column)?;
+    let mut strays = values
+        .iter()
+        .zip(&labels.codes)
+        .filter(|(value, code)| value.is_nan() && **code != MISSING);
+    if let Some((_, &code)) = strays.next() {
+        let (count, present) = (1 + strays.count(), table.rows() - profile.missing);
+        let (name, example) = (&profile.name, &labels.levels[code as usize]);
+        let detail = format!(
+            "`{name}` should hold numbers, but {count} of its {present} values, such as `{example}`, are not"
+        );
+        if 2 * count > present {
+            return Err(Error::at(field, "not_a_number", detail));
+        }
+        warnings.push(Warning::new("not_a_number", format!("{detail}. They count as missing.")));
+    }
+    Ok(values)
+}
+
+/// For each of `rows`, `first` plus its label's place in `levels`, or −1.
+fn level_numbers(
+    name: &str,
+    levels: &[String],
+    first: usize,
+    labels: &Labels,
+    rows: &[u32],
+    warnings: &mut Vec<Warning>,
+) -> Vec<f32> {
+    let finder = LevelFinder::new(levels);
+    let number = |label: &str| finder.find(label).map_or(-1.0, |level| (first + level) as f32);
+    let numbers: Vec<f32> = labels.levels.iter().map(|label| number(label)).collect();
+    let gap = if levels.first().is_some_and(String::is_empty) { first as f32 } else { -1.0 };
+    let mut unseen_rows = vec![0; numbers.len()];
+    let encode = |&row: &u32| match labels.codes[row as usize] {
+        MISSING => gap,
+        code => {
+            unseen_rows[code as usize] += usize::from(numbers[code as usize] < 0.0);
+            numbers[code as usize]
+        }
+    };
+    let encoded = rows.iter().map(encode).collect();
+    let unseen: Vec<_> = labels
+        .levels
+        .iter()
+        .zip(&unseen_rows)
+        .filter(|(_, rows)| **rows > 0)
+        .map(|(label, _)| label)
+        .collect();
+    if !unseen.is_empty() {
+        let rows = counted(unseen_rows.iter().sum(), "row");
+        let detail = format!(
+            "In {rows}, `{name}` has a value that training never saw, which counts for nothing: {}.",
+            listed(&unseen)
+        );
+        warnings.push(Warning::new("unseen_category", detail));
+    }
+    encoded
+}

@@ -1,0 +1,171 @@
+//! From tables to what training reads. Everything learned here comes from the training rows alone.
+
+pub(crate) mod encoder;
+pub(crate) mod features;
+pub(crate) mod fit;
+mod levels;
+pub(crate) mod split;
+pub(crate) mod target;
+
+use std::sync::{Arc, OnceLock};
+
+use fitwell_dataset::Table;
+use rand::seq::SliceRandom;
+
+use crate::network::{Architecture, Records};
+use crate::random::{Key, Purpose};
+use crate::spec::Spec;
+use crate::{Error, Warning};
+use encoder::Encoder;
+use target::Target;
+
+/// With no validation rows to match, each epoch scores this many training rows.
+const REFIT_SAMPLE_ROWS: usize = 10_000;
+
+/// The uploads that a job names.
+#[derive(Clone)]
+pub struct Sources {
+    pub main: Arc<Table>,
+    pub validation: Option<Arc<Table>>,
+    pub test: Option<Arc<Table>>,
+}
+
+impl Sources {
+    /// Each table with the setting that names it.
+    pub(crate) fn with_fields(&self) -> impl Iterator<Item = (&'static str, &Table)> {
+        let tables = [
+            ("dataset", Some(&self.main)),
+            ("split.validation_dataset", self.validation.as_ref()),
+            ("split.test_dataset", self.test.as_ref()),
+        ];
+        tables.into_iter().filter_map(|(field, table)| Some((field, &**table?)))
+    }
+}
+
+/// The split and encoded rows, which jobs with one [`Spec::data_key`] share. No test row is here.
+pub struct Data {
+    pub(crate) encoder: Encoder,
+    pub(crate) target: Target,
+    pub(crate) records: Records,
+    /// The first records, so that its targets are also indexed by record.
+    pub(crate) train: Side,
+    /// The training rows that each epoch scores.
+    pub(crate) train_sample: Side,
+    pub(crate) train_dev: Option<Side>,
+    pub(crate) validation: Option<Side>,
+    /// In the training rows.
+    pub(crate) class_counts: Vec<usize>,
+    /// What the diagnosis found wrong with the rows themselves, once it has looked.
+    pub(crate) faults: OnceLock<Vec<Warning>>,
+}
+
+/// Some records with their encoded labels.
+pub(crate) struct Side {
+    pub rows: Vec<u32>,
+    pub targets: Vec<f32>,
+}
+
+impl Side {
+    /// Records from `first` on, one for each label.
+    pub fn new(first: usize, labels: impl Iterator<Item = f64>, target: &Target) -> Self {
+        let targets: Vec<f32> = labels.map(|label| target.encode(label)).collect();
+        Self { rows: (first as u32..(first + targets.len()) as u32).collect(), targets }
+    }
+
+    /// Up to `count` of the rows, in random order.
+    pub fn sample(&self, count: usize, key: Key) -> Self {
+        let mut places: Vec<u32> = (0..self.rows.len() as u32).collect();
+        let (chosen, _) = places.partial_shuffle(&mut key.generator(), count);
+        let (rows, targets) = chosen
+            .iter()
+            .map(|&place| (self.rows[place as usize], self.targets[place as usize]))
+            .unzip();
+        Self { rows, targets }
+    }
+}
+
+/// The rows that have a label.
+pub(crate) fn labelled(labels: &[f64]) -> Vec<u32> {
+    (0..labels.len() as u32).filter(|&row| !labels[row as usize].is_nan()).collect()
+}
+
+pub(crate) fn pick(labels: &[f64], rows: &[u32]) -> impl Iterator<Item = f64> {
+    rows.iter().map(|&row| labels[row as usize])
+}
+
+/// Splits and encodes. `spec` comes from [`crate::plan`], which has already given the warnings.
+pub fn prepare(spec: &Spec, sources: &Sources) -> Result<Data, Error> {
+    let (table, ignored) = (&*sources.main, &mut Vec::new());
+    let mut target = Target::new(spec, sources)?;
+    let labels = target.labels(table, "target")?.values;
+    let parts = split::split(spec, table, &labels, ignored)?;
+    if target.classes.is_empty() {
+        let (mean, deviation) =
+            fit::mean_and_deviation(&pick(&labels, &parts.train).collect::<Vec<_>>());
+        (target.mean, target.deviation) = (mean, if deviation > 0.0 { deviation } else { 1.0 });
+    }
+    let class_counts = target.count_classes(pick(&labels, &parts.train));
+    let train = Side::new(0, pick(&labels, &parts.train), &target);
+    let train_dev = Side::new(train.rows.len(), pick(&labels, &parts.train_dev), &target);
+    let first_validation = train.rows.len() + train_dev.rows.len();
+    let mut validation = Side::new(first_validation, pick(&labels, &parts.validation), &target);
+    drop(labels);
+    let mut uploaded_rows = Vec::new();
+    if let Some(upload) = &sources.validation {
+        let labels = target.labels(upload, "split.validation_dataset")?.values;
+        uploaded_rows = labelled(&labels);
+        validation = Side::new(first_validation, pick(&labels, &uploaded_rows), &target);
+    }
+
+    let encoder = Encoder::fit(spec, table, features::select(spec, table, ignored)?, &parts.train)?;
+    let mut records =
+        Records::zeroed(first_validation + validation.rows.len(), encoder.layout.width());
+    let rows = [parts.train, parts.train_dev, parts.validation].concat();
+    encoder.encode(table, &rows, &mut records, 0)?;
+    if let Some(upload) = &sources.validation {
+        encoder.encode(upload, &uploaded_rows, &mut records, first_validation)?;
+    }
+
+    let sample_rows =
+        if validation.rows.is_empty() { REFIT_SAMPLE_ROWS } else { validation.rows.len() };
+    let mut train_sample =
+        train.sample(sample_rows, Key::new(spec.split.seed, Purpose::TrainSample));
+    train_sample.rows.sort_unstable();
+    train_sample.targets =
+        train_sample.rows.iter().map(|&row| train.targets[row as usize]).collect();
+    let [train_dev, validation] =
+        [train_dev, validation].map(|side| Some(side).filter(|side| !side.rows.is_empty()));
+    Ok(Data {
+        encoder,
+        target,
+        records,
+        train,
+        train_sample,
+        train_dev,
+        validation,
+        class_counts,
+        faults: OnceLock::new(),
+    })
+}
+
+impl Data {
+    pub fn train_rows(&self) -> usize {
+        self.train.rows.len()
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        let sides = [
+            Some(&self.train),
+            Some(&self.train_sample),
+            self.train_dev.as_ref(),
+            self.validation.as_ref(),
+        ];
+        self.records.bytes()
+            + sides.into_iter().flatten().map(|side| 8 * side.rows.len()).sum::<usize>()
+    }
+
+    pub(crate) fn architecture(&self, spec: &Spec) -> Architecture {
+        Architecture::new(&spec.model, self.encoder.layout.clone(), self.target.head())
+    }
+}

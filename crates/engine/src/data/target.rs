@@ -1,0 +1,244 @@
+//! What is being predicted: the task, the classes, and each row's label.
+
+use std::collections::BTreeSet;
+
+use fitwell_dataset::{ColumnType, MISSING, Reading, Table};
+use serde::{Deserialize, Serialize};
+
+use super::Sources;
+use super::levels::LevelFinder;
+use crate::error::{counted, did_you_mean, find_column, likeness, listed};
+use crate::network::Head;
+use crate::spec::{ClassWeights, Spec, TargetTransform, Task};
+use crate::{Error, Warning};
+
+const MAX_CLASSES: usize = 1000;
+/// A target of at most this many different whole numbers is taken for classes.
+const MAX_GUESSED_CLASSES: usize = 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    pub reading: Reading,
+    /// Sorted. None for a regression.
+    pub classes: Vec<String>,
+    pub log: bool,
+    /// A regression's network predicts (label − mean) / deviation.
+    pub mean: f64,
+    pub deviation: f64,
+}
+
+/// Each row's class number or value (its logarithm under `log`); NaN where it has none.
+pub struct RowLabels {
+    pub values: Vec<f64>,
+    /// Classes that the target does not have. Their rows count as unlabelled.
+    pub unknown: Vec<String>,
+}
+
+/// Settles `task: "auto"`.
+pub fn settle_task(spec: &Spec, table: &Table, warnings: &mut Vec<Warning>) -> Result<Task, Error> {
+    let column = find_column(table, "target", &spec.target)?;
+    let (name, kind) = (
+        &spec.target,
+        spec.features.types.get(&spec.target).unwrap_or(&table.columns()[column].kind),
+    );
+    match (spec.task, kind) {
+        (_, ColumnType::Empty) => {
+            Err(Error::at("target", "empty_target", format!("`{name}` has no values")))
+        }
+        (Task::Classification | Task::Regression, _) => Ok(spec.task),
+        (Task::Auto, ColumnType::Category | ColumnType::Text) => Ok(Task::Classification),
+        (Task::Auto, ColumnType::Datetime) => {
+            let detail = format!(
+                "`{name}` holds dates; set `task` to `regression` to predict them as Unix seconds"
+            );
+            Err(Error::at("target", "invalid_target", detail))
+        }
+        (Task::Auto, ColumnType::Number) if spec.target_transform == TargetTransform::Log => {
+            Ok(Task::Regression)
+        }
+        (Task::Auto, ColumnType::Number) => {
+            let (mut distinct, mut present) = (BTreeSet::new(), 0);
+            for value in table.numbers(column)?.iter().filter(|value| !value.is_nan()) {
+                distinct.insert(*value as i64);
+                present += 1;
+                if value.fract() != 0.0 || distinct.len() > MAX_GUESSED_CLASSES {
+                    return Ok(Task::Regression);
+                }
+            }
+            let repeats = present >= 2 * distinct.len();
+            let (task, taken, other) = match repeats {
+                true => (Task::Classification, "classes", "regression"),
+                false => (Task::Regression, "a quantity", "classification"),
+            };
+            let values = counted(distinct.len(), "different whole number");
+            let detail = format!(
+                "`{name}` holds {values}, which were taken for {taken}. Set `task` to `{other}` if that is wrong."
+            );
+            warnings.push(Warning::new("task_guessed", detail));
+            Ok(task)
+        }
+    }
+}
+
+impl Target {
+    /// Not yet standardised. The classes are those of every upload, so that any row can be scored.
+    pub fn new(spec: &Spec, sources: &Sources) -> Result<Self, Error> {
+        let mut reading = sources.main.reading(find_column(&sources.main, "target", &spec.target)?);
+        let mut classes: Vec<String> = Vec::new();
+        if spec.task == Task::Classification {
+            reading.kind = ColumnType::Category;
+            for (field, table) in sources.with_fields() {
+                let labels = table.labels(find_column(
+                    table,
+                    if field == "dataset" { "target" } else { field },
+                    &spec.target,
+                )?)?;
+                let finder = LevelFinder::new(&classes);
+                let new: Vec<_> = labels
+                    .levels
+                    .iter()
+                    .filter(|label| finder.find(label).is_none())
+                    .cloned()
+                    .collect();
+                classes.extend(new);
+                classes.sort();
+            }
+            check_class_count(&spec.target, &classes, sources.main.rows())?;
+        }
+        Ok(Self {
+            reading,
+            classes,
+            log: spec.target_transform == TargetTransform::Log,
+            mean: 0.0,
+            deviation: 1.0,
+        })
+    }
+
+    pub fn head(&self) -> Head {
+        match self.classes.len() {
+            0 => Head::Regression,
+            2 => Head::Binary,
+            classes => Head::Multiclass(classes),
+        }
+    }
+
+    /// `field` is the setting that brought `table`.
+    pub fn labels(&self, table: &Table, field: &str) -> Result<RowLabels, Error> {
+        let (name, column) = (&self.reading.name, find_column(table, field, &self.reading.name)?);
+        if self.classes.is_empty() {
+            let mut values =
+                super::encoder::numbers(table, column, field, &mut Vec::new())?.into_owned();
+            if self.log {
+                if let Some(row) = values.iter().position(|&value| value <= 0.0) {
+                    let detail = format!(
+                        "`log` needs every `{name}` above 0, but row {} has {}",
+                        row + 1,
+                        values[row]
+                    );
+                    return Err(Error::at("target_transform", "invalid_target", detail));
+                }
+                values.iter_mut().for_each(|value| *value = value.ln());
+            }
+            return Ok(RowLabels { values, unknown: Vec::new() });
+        }
+        let (labels, finder) = (table.labels(column)?, LevelFinder::new(&self.classes));
+        let classes: Vec<_> = labels.levels.iter().map(|label| finder.find(label)).collect();
+        let class_of = |code: u32| if code == MISSING { None } else { classes[code as usize] };
+        let values =
+            labels.codes.iter().map(|&code| class_of(code).map_or(f64::NAN, |class| class as f64));
+        let unknown = labels.levels.iter().zip(&classes).filter(|(_, class)| class.is_none());
+        Ok(RowLabels {
+            values: values.collect(),
+            unknown: unknown.map(|(label, _)| label.clone()).collect(),
+        })
+    }
+
+    /// The label as the network's loss takes it.
+    pub fn encode(&self, label: f64) -> f32 {
+        ((label - self.mean) / self.deviation) as f32
+    }
+
+    /// A regression's output in the target's own units.
+    pub fn decode(&self, output: f32) -> f64 {
+        let value = f64::from(output) * self.deviation + self.mean;
+        if self.log { value.exp() } else { value }
+    }
+
+    /// The class that the setting `field` names.
+    pub fn find_class(&self, field: &str, name: &str) -> Result<usize, Error> {
+        LevelFinder::new(&self.classes).find(name).ok_or_else(|| {
+            let hint =
+                did_you_mean(self.classes.iter().map(|class| (&**class, likeness(name, class))));
+            Error::at(
+                field,
+                "unknown_class",
+                format!("`{name}` is not one of {}{hint}", listed(&self.classes)),
+            )
+        })
+    }
+
+    /// How many of `labels` each class has.
+    pub fn count_classes(&self, labels: impl Iterator<Item = f64>) -> Vec<usize> {
+        let mut counts = vec![0; self.classes.len()];
+        if !counts.is_empty() {
+            labels.for_each(|class| counts[class as usize] += 1);
+        }
+        counts
+    }
+
+    /// A weight for each class, scaled so that the training rows weigh 1 on average; or none.
+    pub fn class_weights(
+        &self,
+        setting: Option<&ClassWeights>,
+        counts: &[usize],
+    ) -> Result<Vec<f32>, Error> {
+        let weights = match setting {
+            None => return Ok(Vec::new()),
+            Some(ClassWeights::Balanced) => {
+                counts.iter().map(|&count| 1.0 / count.max(1) as f64).collect()
+            }
+            Some(ClassWeights::InOrder(weights)) if weights.len() == counts.len() => {
+                weights.clone()
+            }
+            Some(ClassWeights::InOrder(weights)) => {
+                let detail = format!(
+                    "{} for the {} classes {}",
+                    counted(weights.len(), "weight"),
+                    counts.len(),
+                    listed(&self.classes)
+                );
+                return Err(Error::at("class_weights", "invalid_value", detail));
+            }
+            Some(ClassWeights::ByName(named)) => {
+                let mut weights = vec![1.0; counts.len()];
+                for (name, weight) in named {
+                    weights[self.find_class("class_weights", name)?] = *weight;
+                }
+                weights
+            }
+        };
+        let total: f64 =
+            weights.iter().zip(counts).map(|(weight, &count)| weight * count as f64).sum();
+        let rows = counts.iter().sum::<usize>() as f64;
+        Ok(weights.iter().map(|weight| (weight * rows / total) as f32).collect())
+    }
+}
+
+fn check_class_count(name: &str, classes: &[String], rows: usize) -> Result<(), Error> {
+    let count = classes.len();
+    if count < 2 {
+        let detail = format!(
+            "`{name}` has only one class, {}, so there is nothing to tell apart",
+            listed(classes)
+        );
+        return Err(Error::at("target", "one_class", detail));
+    }
+    if count > MAX_CLASSES || (count > MAX_GUESSED_CLASSES && 2 * count > rows) {
+        let detail = format!(
+            "`{name}` has {count} different values in {rows} rows. A class needs several rows, and the limit is \
+             {MAX_CLASSES} classes; for a quantity, set `task` to `regression`"
+        );
+        return Err(Error::at("target", "too_many_classes", detail));
+    }
+    Ok(())
+}

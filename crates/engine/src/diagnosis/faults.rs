@@ -1,0 +1,132 @@
+//! What is wrong with the rows themselves, whichever model is trained on them.
+
+use std::collections::HashMap;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Warning;
+use crate::data::encoder::{Feature, Step};
+use crate::data::fit::mean_and_deviation;
+use crate::data::{Data, Side};
+use crate::error::listed;
+use crate::random::{Key, Purpose};
+
+const SAMPLE_ROWS: usize = 1000;
+/// A column leaks if neighbours along it differ in their target by under this share of what any two
+/// rows do: for classes, then for numbers.
+const LEAK_RATIOS: (f64, f64) = (0.06, 0.01);
+/// Fewer copies than this share of the validation rows cannot move a score much.
+const DUPLICATE_SHARE: f64 = 0.02;
+
+/// One feature's values in a sample, sorted, each with its row's target.
+type SortedColumn = Vec<(f32, f32)>;
+
+pub fn find(data: &Data) -> Vec<Warning> {
+    let sample = data.train.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
+    let (mut leaking, mut chance_of_a_match) = (Vec::new(), 1.0);
+    for feature in &data.encoder.features {
+        let column = sorted_column(data, feature, &sample);
+        chance_of_a_match *= chance_of_a_tie(&column);
+        if data.encoder.features.len() > 1 && gives_away_target(data, &column) {
+            leaking.push(&feature.reading.name);
+        }
+    }
+    let leakage = (!leaking.is_empty()).then(|| {
+        let detail = format!(
+            "The target can be read almost exactly from one column alone: {}. If that is not known at the time of a real \
+             prediction, every score here is too good; put it in `features.ignore`.",
+            listed(&leaking)
+        );
+        Warning::new("target_leakage", detail)
+    });
+    [leakage, duplicates(data, chance_of_a_match), imbalance(data)].into_iter().flatten().collect()
+}
+
+fn sorted_column(data: &Data, feature: &Feature, sample: &Side) -> SortedColumn {
+    let (place, step) = &feature.steps[0];
+    let value = |record: &[f32]| match step {
+        Step::OneHot { levels } => record[*place..][..levels.len()]
+            .iter()
+            .position(|&flag| flag > 0.0)
+            .map_or(-1.0, |level| level as f32),
+        _ => record[*place],
+    };
+    let mut column: SortedColumn = sample
+        .rows
+        .iter()
+        .zip(&sample.targets)
+        .map(|(&row, &target)| (value(data.records.row(row)), target))
+        .collect();
+    // Stable, so that ties stay in the sample's random order.
+    column.sort_by(|a, b| a.0.total_cmp(&b.0));
+    column
+}
+
+/// That two rows have the same value.
+fn chance_of_a_tie(column: &SortedColumn) -> f64 {
+    let pairs = |count: usize| (count * (count - 1)) as f64;
+    column.chunk_by(|a, b| a.0 == b.0).map(|tied| pairs(tied.len())).sum::<f64>()
+        / pairs(column.len())
+}
+
+fn gives_away_target(data: &Data, column: &SortedColumn) -> bool {
+    let neighbours = column.windows(2).map(|pair| f64::from(pair[0].1 - pair[1].1));
+    let rows = column.len() as f64;
+    if data.class_counts.is_empty() {
+        let (_, deviation) =
+            mean_and_deviation(&column.iter().map(|row| f64::from(row.1)).collect::<Vec<_>>());
+        let spread = neighbours.map(|step| step * step).sum::<f64>() / (2.0 * rows);
+        return rows >= 30.0 && spread < LEAK_RATIOS.1 * deviation * deviation;
+    }
+    let total = data.train_rows() as f64;
+    let by_chance = rows
+        * (1.0
+            - data.class_counts.iter().map(|&count| (count as f64 / total).powi(2)).sum::<f64>());
+    // Even a perfect column changes class once between each two.
+    let changes =
+        neighbours.filter(|&step| step != 0.0).count().saturating_sub(data.class_counts.len() - 1);
+    by_chance >= 15.0 && (changes as f64) < LEAK_RATIOS.0 * by_chance
+}
+
+/// `chance_of_a_match` is that of two unrelated rows having the same features.
+fn duplicates(data: &Data, chance_of_a_match: f64) -> Option<Warning> {
+    let sample = data.validation.as_ref()?.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
+    let hashes = |side: &Side| -> Vec<u64> {
+        let rows = side.rows.iter().zip(&side.targets);
+        rows.map(|(&row, target)| {
+            xxh3_64_with_seed(bytemuck::cast_slice(data.records.row(row)), target.to_bits().into())
+        })
+        .collect()
+    };
+    let mut unmatched: HashMap<u64, usize> = HashMap::new();
+    hashes(&sample).into_iter().for_each(|hash| *unmatched.entry(hash).or_default() += 1);
+    let copies: usize = hashes(&data.train).iter().filter_map(|hash| unmatched.remove(hash)).sum();
+    let (share, by_chance) =
+        (copies as f64 / sample.rows.len() as f64, chance_of_a_match * data.train_rows() as f64);
+    // With a few coarse columns, equal rows are just what sampling gives.
+    (copies >= 3 && share >= DUPLICATE_SHARE.max(20.0 * by_chance)).then(|| {
+        let detail = format!(
+            "{:.0}% of the validation rows are exact copies of training rows. Unless new rows repeat old ones as often, \
+             the validation scores are too good; remove the copies, or keep them together with `split.group`.",
+            100.0 * share
+        );
+        Warning::new("duplicate_rows", detail)
+    })
+}
+
+fn imbalance(data: &Data) -> Option<Warning> {
+    let even_share = data.train_rows() as f64 / data.class_counts.len() as f64;
+    let counts = data.target.classes.iter().zip(&data.class_counts);
+    let rare: Vec<_> = counts
+        .filter(|(_, count)| (**count as f64) < even_share / 5.0)
+        .map(|(class, _)| class)
+        .collect();
+    (!rare.is_empty()).then(|| {
+        let detail = format!(
+            "Under a fifth of an even share of the training rows: {}. Accuracy hides how such a class fares, so read its \
+             recall and precision; `class_weights` makes it count for more.",
+            listed(&rare)
+        );
+        Warning::new("class_imbalance", detail)
+    })
+}

@@ -1,0 +1,205 @@
+//! Why a gap is high: the causes that the curves, the weights and the settings show.
+
+use super::gaps::{Gaps, NOTICEABLE};
+use super::summary::figure;
+use super::{DiagnosisMetric, Level, faults};
+use crate::spec::Spec;
+use crate::train::CurvePoint;
+use crate::{StoppedBy, Trained, Warning};
+
+/// Fewer validation rows than this give scores that move a lot with the split.
+const FEW_VALIDATION_ROWS: usize = 100;
+/// With this many, an unknown level is no longer the validation split's fault.
+const ENOUGH_VALIDATION_ROWS: usize = 300;
+const MOSTLY_DEAD: f64 = 0.5;
+
+pub struct Causes {
+    /// The epoch at which the held-out loss was lowest, if the kept weights are much worse.
+    pub overtrained: Option<usize>,
+    pub undertrained: bool,
+    pub too_strong: Vec<Regularizer>,
+    pub unstable: bool,
+    pub dead_units: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Regularizer {
+    Lambda,
+    WeightDecay,
+    Dropout,
+    LabelSmoothing,
+    Noise,
+    Mixup,
+}
+
+impl Regularizer {
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Lambda => "regularization.lambda",
+            Self::WeightDecay => "regularization.weight_decay",
+            Self::Dropout => "regularization.dropout",
+            Self::LabelSmoothing => "regularization.label_smoothing",
+            Self::Noise => "augmentation.noise",
+            Self::Mixup => "augmentation.mixup",
+        }
+    }
+}
+
+impl Causes {
+    pub fn find(spec: &Spec, trained: &Trained, gaps: &Gaps) -> Self {
+        let (curve, is_biased) = (&trained.evidence.curve[..], gaps.bias.level == Level::High);
+        // The curves are losses even when the gaps are error rates.
+        let span = match gaps.metric {
+            DiagnosisMetric::ErrorRate => (trained.evidence.data.class_counts.len() as f64).ln(),
+            DiagnosisMetric::Loss | DiagnosisMetric::WeightedLoss => gaps.span,
+        };
+        let too_strong = if is_biased { too_strong(spec, trained, span) } else { Vec::new() };
+        let unstable = is_unstable(curve, span);
+        let was_cut_short = trained.result.stopped_by != StoppedBy::EarlyStopping;
+        let bias = gaps
+            .bias
+            .value
+            .filter(|_| is_biased && too_strong.is_empty())
+            .map(|bias| bias / gaps.span * span);
+        Self {
+            overtrained: lowest_epoch_if_much_better(curve, span)
+                .filter(|_| spec.early_stopping.rule().is_none() && !unstable),
+            undertrained: was_cut_short && !unstable && is_still_falling(curve, span, bias),
+            dead_units: trained.evidence.dead_share > MOSTLY_DEAD && gaps.bias.level != Level::Low,
+            too_strong,
+            unstable,
+        }
+    }
+
+    pub fn findings(&self, trained: &Trained, gaps: &Gaps) -> Vec<Warning> {
+        let (evidence, epochs) = (&trained.evidence, trained.result.epochs_run);
+        let mut findings = Vec::new();
+        let mut add = |is_found: bool, code: &str, detail: String| {
+            findings.extend(is_found.then(|| Warning::new(code, detail)))
+        };
+        add(
+            gaps.has_no_signal,
+            "no_signal",
+            format!(
+                "Nothing did measurably better than the baseline of {}: on these rows, the features say little or nothing of the target.",
+                figure(gaps.losses.baseline)
+            ),
+        );
+        add(self.unstable, "unstable_training", "Training loss jumps up and down between epochs, which a learning rate that is too high does.".into());
+        add(
+            self.overtrained.is_some(),
+            "overtrained",
+            format!(
+                "Validation loss was lowest at epoch {} of {epochs}.",
+                self.overtrained.unwrap_or(0)
+            ),
+        );
+        let settings: Vec<_> =
+            self.too_strong.iter().map(|regularizer| format!("`{}`", regularizer.path())).collect();
+        add(
+            !settings.is_empty(),
+            "over_regularized",
+            format!(
+                "The model is held back from fitting even its training rows by {}.",
+                settings.join(" and ")
+            ),
+        );
+        add(
+            self.undertrained,
+            "undertrained",
+            format!("The loss was still falling when training ended at epoch {epochs}."),
+        );
+        add(
+            self.dead_units,
+            "dead_units",
+            format!(
+                "{:.0}% of the hidden units give 0 for every row, so they add nothing.",
+                100.0 * evidence.dead_share
+            ),
+        );
+        if let (Level::High, Some(train_dev), Some(validation)) =
+            (gaps.mismatch.level, gaps.losses.train_dev, gaps.losses.validation)
+        {
+            add(
+                true,
+                "distribution_mismatch",
+                format!(
+                    "Unseen rows like the training rows score {}, but the validation rows {}: they come from another distribution, \
+                 and no regulariser closes that gap.",
+                    figure(train_dev),
+                    figure(validation)
+                ),
+            );
+        }
+        let rows = trained.result.rows.validation;
+        let is_unsure = [&gaps.bias, &gaps.variance]
+            .iter()
+            .any(|gap| gap.level == Level::Unknown && gap.value.is_some());
+        let is_small = rows > 0
+            && (rows < FEW_VALIDATION_ROWS || (is_unsure && rows < ENOUGH_VALIDATION_ROWS));
+        add(
+            is_small,
+            "small_validation_set",
+            format!("With {rows} validation rows, the scores depend much on which rows those are."),
+        );
+        findings
+            .extend_from_slice(evidence.data.faults.get_or_init(|| faults::find(&evidence.data)));
+        findings
+    }
+}
+
+fn lowest_epoch_if_much_better(curve: &[CurvePoint], span: f64) -> Option<usize> {
+    let held_out = (1..).zip(curve).filter_map(|(epoch, point)| Some((epoch, point.held_out?)));
+    let (epoch, lowest) = held_out.min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let last = curve.last()?;
+    (last.held_out? - lowest > NOTICEABLE * span && last.train < curve[epoch - 1].train)
+        .then_some(epoch)
+}
+
+/// Whether the second half of the run still gained enough for a longer one to matter.
+fn is_still_falling(curve: &[CurvePoint], span: f64, bias: Option<f64>) -> bool {
+    let (Some(middle), Some(last)) = (curve.get(curve.len().saturating_sub(1) / 2), curve.last())
+    else {
+        return true;
+    };
+    let is_held_out_falling =
+        curve[curve.len() * 3 / 4..].iter().all(|point| point.held_out <= middle.held_out);
+    match bias {
+        Some(_) if curve.len() < 4 => true,
+        Some(bias) => is_held_out_falling && middle.train - last.train > 0.03 * bias,
+        None => {
+            is_held_out_falling
+                && middle
+                    .held_out
+                    .zip(last.held_out)
+                    .is_some_and(|(then, now)| then - now > NOTICEABLE * span)
+        }
+    }
+}
+
+fn is_unstable(curve: &[CurvePoint], span: f64) -> bool {
+    let late = &curve[curve.len() / 2..];
+    let rises: f64 = late.windows(2).map(|pair| (pair[1].train - pair[0].train).max(0.0)).sum();
+    late.len() >= 3 && rises / (late.len() - 1) as f64 > 0.03 * span
+}
+
+/// The regularisers that are strong enough to explain a high bias.
+fn too_strong(spec: &Spec, trained: &Trained, span: f64) -> Vec<Regularizer> {
+    let (settings, rows) = (&spec.regularization, trained.result.rows.train);
+    let (l2, l1) = settings.l2_and_l1(rows);
+    // A λ that crushes the weights leaves no penalty to see, so its size counts too.
+    let penalty = trained.evidence.penalty * trained.model.scorer.loss_scale();
+    let strengths = [
+        (Regularizer::Lambda, penalty > 2.0 * NOTICEABLE * span || l2 >= 0.03 || l1 >= 0.005),
+        (Regularizer::WeightDecay, settings.weight_decay >= 1.0),
+        (Regularizer::Dropout, settings.dropout > 0.5 && !spec.model.hidden.is_empty()),
+        (Regularizer::LabelSmoothing, settings.label_smoothing >= 0.2),
+        (Regularizer::Noise, spec.augmentation.noise >= 0.4),
+        (Regularizer::Mixup, spec.augmentation.mixup >= 1.0),
+    ];
+    strengths
+        .into_iter()
+        .filter(|(_, is_strong)| *is_strong)
+        .map(|(regularizer, _)| regularizer)
+        .collect()
+}

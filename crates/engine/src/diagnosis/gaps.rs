@@ -1,0 +1,229 @@
+//! Bias, variance and excess, each with its interval and its level.
+
+use super::{DiagnosisMetric, Gap, Level, Losses, Probe, ReferenceSource};
+use crate::Trained;
+use crate::data::Side;
+use crate::score::Scorer;
+use crate::spec::{Reference, Spec};
+use crate::train::RowScores;
+
+/// The normal quantile of a two-sided 90% interval.
+const Z_90: f64 = 1.645;
+/// As shares of the span: a gap is high if surely above the first, and low if surely below the second.
+pub const NOTICEABLE: f64 = 0.05;
+const LARGE: f64 = 0.20;
+
+pub struct Gaps {
+    pub metric: DiagnosisMetric,
+    pub losses: Losses,
+    pub source: ReferenceSource,
+    /// What the gaps are judged against.
+    pub span: f64,
+    pub has_no_signal: bool,
+    pub bias: Gap,
+    pub variance: Gap,
+    pub excess: Gap,
+    /// Validation loss less `train_dev` loss.
+    pub mismatch: Gap,
+}
+
+/// A mean over rows, with each row's part in its error.
+#[derive(Clone)]
+struct Estimate {
+    mean: f64,
+    /// Their squares sum to the variance of `mean`. None for a figure that is taken as exact.
+    residuals: Vec<f32>,
+}
+
+/// A difference with its standard error.
+#[derive(Clone, Copy)]
+struct Difference {
+    value: f64,
+    error: f64,
+}
+
+impl Estimate {
+    fn new(scorer: &Scorer, side: &Side, values: &[f32]) -> Self {
+        let (mean, rows) = (scorer.weighted_mean(values, &side.targets), side.targets.len() as f64);
+        let total_weight: f64 = side.targets.iter().map(|&target| scorer.weight(target)).sum();
+        // One row has no spread to show, which must not pass for certainty.
+        let scale = (rows / (rows - 1.0)).sqrt() / total_weight;
+        let residual = |(&value, &target): (&f32, &f32)| {
+            (scorer.weight(target) * (f64::from(value) - mean) * scale) as f32
+        };
+        Self { mean, residuals: values.iter().zip(&side.targets).map(residual).collect() }
+    }
+
+    fn variance(&self) -> f64 {
+        self.residuals.iter().map(|&residual| f64::from(residual).powi(2)).sum()
+    }
+
+    /// For estimates from different rows.
+    fn less_independent(&self, other: &Self) -> Difference {
+        Difference {
+            value: self.mean - other.mean,
+            error: (self.variance() + other.variance()).sqrt(),
+        }
+    }
+
+    /// For estimates from the same rows, whose luck cancels.
+    fn less_paired(&self, other: &Self) -> Difference {
+        if other.residuals.is_empty() {
+            return self.less_independent(other);
+        }
+        let squares = self
+            .residuals
+            .iter()
+            .zip(&other.residuals)
+            .map(|(own, other)| f64::from(own - other).powi(2));
+        Difference { value: self.mean - other.mean, error: squares.sum::<f64>().sqrt() }
+    }
+}
+
+impl Difference {
+    fn interval(self) -> [f64; 2] {
+        [self.value - Z_90 * self.error, self.value + Z_90 * self.error]
+    }
+
+    /// `unit` turns the network's own loss into the reported one.
+    fn judged(self, span: f64, floor: f64, unit: f64) -> Gap {
+        let [low, high] = self.interval();
+        if !self.error.is_finite() {
+            return Gap { value: Some(self.value.max(floor) * unit), ..Gap::UNKNOWN };
+        }
+        let level = match (low > NOTICEABLE * span, high < LARGE * span) {
+            (true, true) if self.value >= (NOTICEABLE + LARGE) / 2.0 * span => Level::High,
+            (_, true) => Level::Low,
+            (true, false) => Level::High,
+            (false, false) => Level::Unknown,
+        };
+        let reported = |value: f64| value.max(floor) * unit;
+        Gap { level, value: Some(reported(self.value)), interval: Some([low, high].map(reported)) }
+    }
+}
+
+impl Gap {
+    const UNKNOWN: Self = Self { level: Level::Unknown, value: None, interval: None };
+}
+
+impl Gaps {
+    pub fn measure(spec: &Spec, trained: &Trained, probe: Option<&Probe>) -> Self {
+        let (evidence, data, scorer) =
+            (&trained.evidence, &trained.evidence.data, &trained.model.scorer);
+        let metric = match spec.diagnosis.reference {
+            Reference::ErrorRate(_) => DiagnosisMetric::ErrorRate,
+            _ if spec.class_weights.is_some() => DiagnosisMetric::WeightedLoss,
+            _ => DiagnosisMetric::Loss,
+        };
+        let (counts_errors, unit) = (metric == DiagnosisMetric::ErrorRate, scorer.loss_scale());
+        let estimate = |side: &Side, rows: &RowScores| {
+            if !counts_errors {
+                return Estimate::new(scorer, side, &rows.losses);
+            }
+            let errors: Vec<f32> = rows
+                .predictions
+                .iter()
+                .zip(&side.targets)
+                .map(|(a, b)| f32::from(a != b))
+                .collect();
+            Estimate::new(scorer, side, &errors)
+        };
+        let train = estimate(&data.train, &evidence.train);
+        let [validation, train_dev] =
+            [(&data.validation, &evidence.validation), (&data.train_dev, &evidence.train_dev)]
+                .map(|(side, rows)| Some(estimate(side.as_ref()?, rows.as_ref()?)));
+        // A slice that chose the epoch flatters the model, and says nothing of another distribution.
+        let shifts = spec.split.time.is_some() || spec.split.validation_dataset.is_some();
+        let (held_out, side) = match (&train_dev, &data.train_dev) {
+            (Some(estimate), Some(side)) if shifts => (Some(estimate), side),
+            _ => (validation.as_ref(), data.validation.as_ref().unwrap_or(&data.train)),
+        };
+        let baseline = estimate(side, &baseline_rows(scorer, &data.class_counts, side));
+
+        let (source, reference) = match (spec.diagnosis.reference, probe, held_out) {
+            (Reference::Loss(figure) | Reference::ErrorRate(figure), ..) => (
+                ReferenceSource::User,
+                Some(Estimate { mean: figure / unit, residuals: Vec::new() }),
+            ),
+            (Reference::Auto, Some(probe), Some(own)) if probe.losses.len() == side.rows.len() => {
+                let tried = [&Estimate::new(scorer, side, &probe.losses), own, &baseline];
+                (
+                    ReferenceSource::Probe,
+                    tried.into_iter().min_by(|a, b| a.mean.total_cmp(&b.mean)).cloned(),
+                )
+            }
+            _ => (ReferenceSource::None, None),
+        };
+        let gain = match (&reference, held_out) {
+            (Some(reference), _) => baseline.less_paired(reference),
+            (None, Some(own)) if own.mean < train.mean => baseline.less_paired(own),
+            (None, _) => baseline.less_independent(&train),
+        };
+        let is_gain_clear = gain.interval()[0] > 0.0;
+        let span = if is_gain_clear { gain.value } else { baseline.mean };
+
+        let judge = |difference: Option<Difference>, floor| {
+            difference.map_or(Gap::UNKNOWN, |difference| difference.judged(span, floor, unit))
+        };
+        let bias = reference
+            .as_ref()
+            .filter(|_| held_out.is_some())
+            .map(|reference| train.less_independent(reference));
+        let mismatch = validation
+            .as_ref()
+            .zip(train_dev.as_ref())
+            .filter(|_| shifts)
+            .map(|(validation, dev)| validation.less_independent(dev));
+        let reported = |estimate: &Estimate| estimate.mean * unit;
+        Self {
+            metric,
+            source,
+            span: span * unit,
+            has_no_signal: !is_gain_clear && reference.is_some(),
+            bias: judge(bias, 0.0),
+            variance: judge(held_out.map(|own| own.less_independent(&train)), f64::NEG_INFINITY),
+            excess: judge(
+                held_out.zip(reference.as_ref()).map(|(own, reference)| own.less_paired(reference)),
+                f64::NEG_INFINITY,
+            ),
+            mismatch: judge(mismatch, f64::NEG_INFINITY),
+            losses: Losses {
+                baseline: reported(&baseline),
+                reference: match spec.diagnosis.reference {
+                    Reference::Loss(figure) => Some(figure),
+                    _ => reference.as_ref().map(reported),
+                },
+                train: reported(&train),
+                train_dev: train_dev.as_ref().filter(|_| shifts).map(reported),
+                validation: validation.as_ref().map(reported),
+            },
+        }
+    }
+
+    /// The loss on unseen rows that are like the training rows.
+    pub fn held_out(&self) -> Option<f64> {
+        self.losses.train_dev.or(self.losses.validation)
+    }
+}
+
+/// The rows' scores under the training mean, or the (weighted) training prior.
+fn baseline_rows(scorer: &Scorer, class_counts: &[usize], side: &Side) -> RowScores {
+    if class_counts.is_empty() {
+        return RowScores {
+            losses: side.targets.iter().map(|target| target * target).collect(),
+            predictions: Vec::new(),
+        };
+    }
+    // Half a row keeps the loss finite for a class that training never saw.
+    let masses: Vec<f64> = (0..)
+        .zip(class_counts)
+        .map(|(class, &count)| (count as f64).max(0.5) * scorer.weight(class as f32))
+        .collect();
+    let total: f64 = masses.iter().sum();
+    let surprises: Vec<f32> = masses.iter().map(|mass| (total / mass).ln() as f32).collect();
+    let commonest = (0..masses.len()).max_by(|&a, &b| masses[a].total_cmp(&masses[b])).unwrap_or(0);
+    RowScores {
+        losses: side.targets.iter().map(|&class| surprises[class as usize]).collect(),
+        predictions: vec![commonest as f32; side.targets.len()],
+    }
+}

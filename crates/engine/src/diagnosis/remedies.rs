@@ -1,0 +1,283 @@
+//! What to run next. A remedy follows from the cause, and changes what it names.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::findings::{Causes, Regularizer};
+use super::gaps::{Gaps, NOTICEABLE};
+use super::summary::figure;
+use super::{Level, ReferenceSource, Verdict};
+use crate::Trained;
+use crate::spec::{
+    EarlyStopping, LambdaScale, MAX_EPOCHS, Metric, OptimizerKind, Spec, StoppingRule,
+};
+
+/// A run that is meant to converge gets at least this many steps.
+const AMPLE_STEPS: usize = 5000;
+/// And waits at least this many for an improvement.
+const PATIENT_STEPS: usize = 200;
+const WIDE_ENOUGH: usize = 64;
+const WIDEST: usize = 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Remedy {
+    pub action: String,
+    pub detail: String,
+    /// A job body, ready to post. Absent where no job can do it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub job: Option<serde_json::Value>,
+}
+
+struct Advisor<'a> {
+    spec: &'a Spec,
+    train_rows: usize,
+    remedies: Vec<Remedy>,
+}
+
+pub fn remedies(
+    spec: &Spec,
+    trained: &Trained,
+    verdict: Verdict,
+    gaps: &Gaps,
+    causes: &Causes,
+) -> Vec<Remedy> {
+    let mut advisor = Advisor { spec, train_rows: trained.result.rows.train, remedies: Vec::new() };
+    if gaps.mismatch.level == Level::High {
+        advisor.advise("match_data", "Add training rows that are like the validation rows; more of the present kind will not close this gap.");
+    }
+    if gaps.has_no_signal {
+        advisor.advise("add_features", "Look for columns that bear on the target, and check that the labels belong to their rows.");
+    } else if verdict == Verdict::DataLimited {
+        advisor.advise(
+            "add_data",
+            "More training rows are the surest gain: the model already fits the ones that it has.",
+        );
+    }
+    if causes.unstable || (causes.dead_units && causes.too_strong.is_empty()) {
+        advisor.lower_learning_rate();
+    }
+    if let Some(epoch) = causes.overtrained {
+        let detail = format!(
+            "Stop when the validation loss stops falling, near epoch {epoch}, and keep the best weights."
+        );
+        advisor.offer("stop_early", detail, |_| {});
+    }
+    causes.too_strong.iter().for_each(|&regularizer| advisor.weaken(regularizer));
+    if causes.undertrained {
+        advisor.train_longer();
+    }
+    if gaps.bias.level == Level::High {
+        advisor.add_capacity();
+    }
+    if gaps.variance.level == Level::High {
+        advisor.regularize();
+        if verdict == Verdict::Overfit && !gaps.has_no_signal {
+            advisor.advise(
+                "add_data",
+                "More training rows narrow the gap between training and validation loss.",
+            );
+        }
+    }
+    if let (ReferenceSource::Probe, Some(excess), Some(reference)) =
+        (gaps.source, gaps.excess.value, gaps.losses.reference)
+        && excess > NOTICEABLE * gaps.span
+        && !gaps.has_no_signal
+    {
+        advisor.use_tuned(reference);
+    }
+    if verdict == Verdict::Inconclusive
+        && gaps.variance.value.is_some()
+        && gaps.bias.value.is_some()
+    {
+        advisor.advise(
+            "add_validation_data",
+            "More validation rows would narrow the intervals enough for a verdict.",
+        );
+    }
+    advisor.remedies
+}
+
+impl Advisor<'_> {
+    fn advise(&mut self, action: &str, detail: &str) {
+        self.remedies.push(Remedy {
+            action: action.to_owned(),
+            detail: detail.to_owned(),
+            job: None,
+        });
+    }
+
+    /// Every offered job stops early, so that what it adds cannot turn into overfitting.
+    fn offer(&mut self, action: &str, detail: String, change: impl FnOnce(&mut Spec)) {
+        let mut job = Spec { name: None, ..self.spec.clone() };
+        if job.early_stopping.rule().is_none() && job.has_validation() {
+            let patience = PATIENT_STEPS.div_ceil(self.steps_per_epoch()).clamp(10, 100) as u32;
+            job.early_stopping = EarlyStopping::Rule(StoppingRule {
+                patience,
+                min_delta: 0.0,
+                monitor: Metric::Loss,
+                warmup: 0,
+            });
+        }
+        change(&mut job);
+        let job = serde_json::to_value(job).expect("settings are plain data");
+        self.remedies.push(Remedy { action: action.to_owned(), detail, job: Some(job) });
+    }
+
+    fn steps_per_epoch(&self) -> usize {
+        self.train_rows.div_ceil(self.spec.optimizer.batch_size)
+    }
+
+    fn ample_epochs(&self) -> u32 {
+        self.spec.optimizer.epochs.max(AMPLE_STEPS.div_ceil(self.steps_per_epoch()) as u32)
+    }
+
+    /// The rate that suits most networks under this optimiser.
+    fn usual_rate(&self) -> f64 {
+        match self.spec.optimizer.kind {
+            OptimizerKind::Adam => 0.001,
+            OptimizerKind::Sgd => 0.05 * (1.0 - self.spec.optimizer.momentum),
+        }
+    }
+
+    fn lower_learning_rate(&mut self) {
+        let rate = (self.spec.optimizer.learning_rate / 5.0).min(5.0 * self.usual_rate());
+        self.offer(
+            "lower_learning_rate",
+            format!("Lower the learning rate to {}.", figure(rate)),
+            |job| job.optimizer.learning_rate = rate,
+        );
+    }
+
+    fn train_longer(&mut self) {
+        let optimizer = &self.spec.optimizer;
+        let epochs = self.ample_epochs().max(4 * optimizer.epochs).min(MAX_EPOCHS);
+        let rate = optimizer.learning_rate.max(self.usual_rate());
+        let faster = if rate > optimizer.learning_rate {
+            format!(" at a learning rate of {}", figure(rate))
+        } else {
+            String::new()
+        };
+        self.offer(
+            "train_longer",
+            format!(
+                "Train for up to {epochs} epochs{faster}, stopping early once that stops helping."
+            ),
+            |job| {
+                (job.optimizer.epochs, job.optimizer.learning_rate, job.time_limit_s) =
+                    (epochs, rate, None);
+            },
+        );
+    }
+
+    /// λ under `scale: "mean"`, in the job's own convention.
+    fn in_own_scale(&self, lambda: f64) -> f64 {
+        if self.spec.regularization.scale == LambdaScale::Sum {
+            lambda * self.train_rows as f64
+        } else {
+            lambda
+        }
+    }
+
+    fn weaken(&mut self, regularizer: Regularizer) {
+        let (settings, augmentation) = (&self.spec.regularization, &self.spec.augmentation);
+        let (action, value, setting): (_, _, fn(&mut Spec) -> &mut f64) = match regularizer {
+            Regularizer::Lambda => {
+                ("lower_lambda", (settings.lambda / 10.0).min(self.in_own_scale(1e-3)), |job| {
+                    &mut job.regularization.lambda
+                })
+            }
+            Regularizer::WeightDecay => {
+                ("lower_weight_decay", 0.05, |job| &mut job.regularization.weight_decay)
+            }
+            Regularizer::Dropout => ("lower_dropout", 0.1, |job| &mut job.regularization.dropout),
+            Regularizer::LabelSmoothing => {
+                ("lower_label_smoothing", 0.0, |job| &mut job.regularization.label_smoothing)
+            }
+            Regularizer::Noise => ("lower_noise", (augmentation.noise / 5.0).min(0.1), |job| {
+                &mut job.augmentation.noise
+            }),
+            Regularizer::Mixup => ("lower_mixup", 0.0, |job| &mut job.augmentation.mixup),
+        };
+        self.offer(
+            action,
+            format!("Lower `{}` to {}.", regularizer.path(), figure(value)),
+            |job| *setting(job) = value,
+        );
+    }
+
+    fn add_capacity(&mut self) {
+        let hidden = &self.spec.model.hidden;
+        let wider: Vec<usize> =
+            hidden.iter().map(|&units| (2 * units).clamp(WIDE_ENOUGH, WIDEST.max(units))).collect();
+        let deeper: Vec<usize> = match hidden.iter().max() {
+            None => vec![WIDE_ENOUGH; 2],
+            Some(&widest) => vec![widest.max(WIDE_ENOUGH); hidden.len() + 1],
+        };
+        let (epochs, rate) =
+            (self.ample_epochs(), self.spec.optimizer.learning_rate.min(10.0 * self.usual_rate()));
+        for (action, layers) in [("widen", wider), ("deepen", deeper)]
+            .into_iter()
+            .filter(|(_, layers)| layers != hidden && layers.len() <= 8)
+        {
+            self.offer(action, format!("Use hidden layers of {layers:?}, with up to {epochs} epochs and early stopping."), |job| {
+                (job.model.hidden, job.optimizer.epochs, job.optimizer.learning_rate) = (layers, epochs, rate);
+            });
+        }
+    }
+
+    fn regularize(&mut self) {
+        let (spec, epochs) = (self.spec, self.ample_epochs());
+        // A Gaussian prior of fixed width is a λ that falls with the number of rows.
+        let lambda =
+            (3.0 * spec.regularization.lambda).max(self.in_own_scale(1.0 / self.train_rows as f64));
+        self.offer(
+            "raise_lambda",
+            format!("Raise λ to {}, which keeps the weights small.", figure(lambda)),
+            |job| {
+                (job.regularization.lambda, job.optimizer.epochs) = (lambda, epochs);
+            },
+        );
+        if !spec.model.hidden.is_empty() && spec.regularization.dropout < 0.5 {
+            let dropout = (((spec.regularization.dropout + 0.2) * 100.0).round() / 100.0).min(0.5);
+            self.offer(
+                "add_dropout",
+                format!("Drop {:.0}% of the hidden units at each step.", 100.0 * dropout),
+                |job| {
+                    (job.regularization.dropout, job.optimizer.epochs) = (dropout, epochs);
+                },
+            );
+        }
+        if spec.augmentation.noise < 0.3 {
+            let noise = ((spec.augmentation.noise + 0.1) * 100.0).round() / 100.0;
+            self.offer(
+                "augment",
+                format!("Add noise of {noise} deviations to the numbers, afresh in each epoch."),
+                |job| {
+                    (job.augmentation.noise, job.optimizer.epochs) = (noise, epochs);
+                },
+            );
+        }
+        if spec.model.hidden.iter().any(|&units| units > 16) {
+            let layers: Vec<usize> =
+                spec.model.hidden.iter().map(|&units| (units / 4).max(16.min(units))).collect();
+            self.offer(
+                "shrink_model",
+                format!("Use hidden layers of {layers:?}, which can memorise less."),
+                |job| {
+                    (job.model.hidden, job.optimizer.epochs) = (layers, epochs);
+                },
+            );
+        }
+    }
+
+    fn use_tuned(&mut self, reference: f64) {
+        let detail =
+            format!("The default `tuned` job reached {} on these rows.", figure(reference));
+        self.remedies.push(Remedy {
+            action: "use_tuned".to_owned(),
+            detail,
+            job: Some(self.spec.probe_body()),
+        });
+    }
+}

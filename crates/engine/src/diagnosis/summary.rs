@@ -1,0 +1,74 @@
+//! The verdict in plain words, with its numbers.
+
+use super::gaps::Gaps;
+use super::{DiagnosisMetric, Level, ReferenceSource, Verdict};
+
+/// Three significant digits.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        1e-4..1e7 => {
+            format!("{value:.*}", (2 - value.abs().log10().floor() as i32).max(0) as usize)
+        }
+        _ => format!("{value:.2e}"),
+    }
+}
+
+pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
+    let metric = match gaps.metric {
+        DiagnosisMetric::Loss => "loss",
+        DiagnosisMetric::WeightedLoss => "weighted loss",
+        DiagnosisMetric::ErrorRate => "error rate",
+    };
+    let (train, baseline) = (figure(gaps.losses.train), figure(gaps.losses.baseline));
+    let Some(held_out) = gaps.held_out().map(figure) else {
+        return format!(
+            "Training {metric} is {train}, against a baseline of {baseline}. With no validation rows, nothing shows how the model does on new ones."
+        );
+    };
+    let side = if gaps.losses.train_dev.is_some() { "train_dev" } else { "validation" };
+    let best = match (gaps.source, gaps.losses.reference.map(figure)) {
+        (ReferenceSource::User, Some(reference)) => format!("your reference is {reference}"),
+        (_, Some(reference)) => format!("the best that we reached on unseen rows is {reference}"),
+        (_, None) => "there is no reference".to_owned(),
+    };
+    let joint = if gaps.variance.level == Level::High { "but" } else { "and" };
+    let meaning = match verdict {
+        Verdict::GoodFit if gaps.has_no_signal => {
+            "the model neither underfits nor overfits, but there was nothing to learn"
+        }
+        Verdict::GoodFit => {
+            "the model has learned what there is to learn, and it carries over to new rows"
+        }
+        Verdict::Underfit => {
+            "the model underfits, missing patterns even in the rows that it was trained on"
+        }
+        Verdict::Overfit => {
+            "the model overfits, learning things about its training rows that do not hold for new ones"
+        }
+        Verdict::UnderfitAndOverfit => {
+            "the model misses real patterns, and also learns things that do not hold for new rows"
+        }
+        Verdict::DataLimited => {
+            "the model fits its training rows better than new ones, yet nothing that we tried does clearly better, so the limit is the data"
+        }
+        Verdict::Inconclusive
+            if gaps.losses.reference.is_none() && gaps.variance.level == Level::Low =>
+        {
+            "the model does not overfit, but without a reference nothing shows whether it underfits"
+        }
+        Verdict::Inconclusive => {
+            "these rows are too few or too noisy to tell whether the model underfits or overfits"
+        }
+    };
+    let mismatch = match gaps.losses.validation.filter(|_| gaps.mismatch.level == Level::High) {
+        Some(validation) => format!(
+            " The validation rows are unlike the training rows, and score {}.",
+            figure(validation)
+        ),
+        None => String::new(),
+    };
+    format!(
+        "Training {metric} is {train} {joint} {side} {metric} is {held_out}: {meaning}. The baseline is {baseline} and {best}.{mismatch}"
+    )
+}

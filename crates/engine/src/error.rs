@@ -1,0 +1,89 @@
+//! Why a job or a prediction cannot go ahead.
+
+use std::fmt;
+
+use fitwell_dataset::{ErrorKind, Table};
+
+/// The fault of the request or its data, unless `code` is `storage`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error {
+    pub code: &'static str,
+    pub field: Option<String>,
+    pub detail: String,
+}
+
+impl Error {
+    pub(crate) fn new(code: &'static str, detail: impl Into<String>) -> Self {
+        Self { code, field: None, detail: detail.into() }
+    }
+
+    pub(crate) fn at(field: &str, code: &'static str, detail: impl Into<String>) -> Self {
+        Self { code, field: Some(field.to_owned()), detail: detail.into() }
+    }
+
+    /// Something that we stored cannot be read back.
+    pub(crate) fn storage(cause: impl fmt::Display) -> Self {
+        Self::new("storage", cause.to_string())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.field {
+            Some(field) => write!(formatter, "{field}: {}", self.detail),
+            None => formatter.write_str(&self.detail),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<fitwell_dataset::Error> for Error {
+    fn from(error: fitwell_dataset::Error) -> Self {
+        let code = if matches!(error.kind, ErrorKind::Io(_)) { "storage" } else { error.code };
+        Self { code, field: error.field, detail: error.detail }
+    }
+}
+
+/// How alike two names are, from 0 to 1, or `None` if one is no plausible slip for the other.
+pub(crate) fn likeness(written: &str, known: &str) -> Option<f64> {
+    // The distance is quadratic in the lengths, and a very long name is no slip.
+    if written.len().max(known.len()) > 200 {
+        return None;
+    }
+    Some(strsim::jaro_winkler(&written.to_lowercase(), &known.to_lowercase()))
+        .filter(|&score| score >= 0.8)
+}
+
+/// "; did you mean `x`?" for the likeliest of `candidates`, or nothing.
+pub(crate) fn did_you_mean<'a>(candidates: impl Iterator<Item = (&'a str, Option<f64>)>) -> String {
+    let plausible = candidates.filter_map(|(name, score)| Some((name, score?)));
+    let best = plausible.reduce(|best, next| if next.1 > best.1 { next } else { best });
+    best.map(|(name, _)| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+/// Finds the column that the setting `field` names.
+pub(crate) fn find_column(table: &Table, field: &str, name: &str) -> Result<usize, Error> {
+    table.position(name).ok_or_else(|| {
+        let hint = did_you_mean(
+            table.columns().iter().map(|column| (&*column.name, likeness(name, &column.name))),
+        );
+        Error::at(field, "unknown_column", format!("no column is named `{name}`{hint}"))
+    })
+}
+
+/// The first few of `names`, quoted, for a message.
+pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 10;
+    let quoted: Vec<_> =
+        names.iter().take(SHOWN).map(|name| format!("`{}`", name.as_ref())).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => quoted.join(", "),
+        more => format!("{} and {more} more", quoted.join(", ")),
+    }
+}
+
+/// "1 row", "2 rows".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,87 @@
+//! Two things that only the CPU's own instructions can ask for: prefetching and flushing denormals.
+#![allow(unsafe_code)]
+
+/// Starts loading the cache lines of `values` into the second-level cache.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: SSE is part of x86-64, and a prefetch neither reads nor faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
+}
+
+/// While it lives, this thread treats denormal numbers as zero.
+///
+/// Decayed weights and the moments of dead units go denormal, and many CPUs take a slow path for
+/// each one.
+pub struct FlushDenormals {
+    previous: control::Word,
+}
+
+impl FlushDenormals {
+    pub fn begin() -> Self {
+        let previous = control::read();
+        control::write(previous | control::FLUSH);
+        Self { previous }
+    }
+}
+
+impl Drop for FlushDenormals {
+    fn drop(&mut self) {
+        control::write(self.previous);
+    }
+}
+
+// SAFETY, for each `asm!` below: it touches only the thread's floating-point control register.
+// The compiler assumes that register's default, so a result under 1e-38 may differ between a folded
+// constant and a computed one; no index, length or pointer here depends on such a value.
+
+#[cfg(target_arch = "x86_64")]
+mod control {
+    pub type Word = u32;
+    /// MXCSR's flush-to-zero and denormals-are-zero bits.
+    pub const FLUSH: Word = 1 << 15 | 1 << 6;
+
+    pub fn read() -> Word {
+        let mut word = 0;
+        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut word, options(nostack)) };
+        word
+    }
+
+    pub fn write(word: Word) {
+        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack)) };
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod control {
+    pub type Word = u64;
+    /// FPCR's flush-to-zero bit.
+    pub const FLUSH: Word = 1 << 24;
+
+    pub fn read() -> Word {
+        let word;
+        unsafe { std::arch::asm!("mrs {}, fpcr", out(reg) word, options(nostack)) };
+        word
+    }
+
+    pub fn write(word: Word) {
+        unsafe { std::arch::asm!("msr fpcr, {}", in(reg) word, options(nostack)) };
+    }
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod control {
+    pub type Word = u32;
+    pub const FLUSH: Word = 0;
+
+    pub fn read() -> Word {
+        0
+    }
+
+    pub fn write(_: Word) {}
+}

@@ -1,0 +1,233 @@
+//! Scoring a model on labelled rows, with what a practitioner looks at next.
+
+use fitwell_dataset::Table;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Model;
+use crate::data::fit::mean_and_deviation;
+use crate::data::split::split;
+use crate::data::{Side, Sources, labelled, pick};
+use crate::error::{counted, listed};
+use crate::network::Records;
+use crate::random::{Key, Purpose};
+use crate::score::Scores;
+use crate::score::confusion::Confusion;
+use crate::spec::Spec;
+use crate::{Error, Warning};
+
+/// Each feature's importance is measured on this many rows, going round a smaller table again.
+const IMPORTANCE_ROWS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EvaluateOptions {
+    pub threshold: Option<f64>,
+    pub importance: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Evaluation {
+    #[serde(flatten)]
+    pub scores: Scores,
+    /// The rows that were scored.
+    pub rows: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<String>,
+    /// A row for each actual class and a column for each predicted one, in the order of `classes`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub confusion: Vec<Vec<usize>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub per_class: Vec<ClassScores>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub residuals: Option<Residuals>,
+    /// The most important first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub importance: Vec<Importance>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ClassScores {
+    pub class: String,
+    pub rows: usize,
+    pub precision: f64,
+    pub recall: f64,
+    pub f1: f64,
+}
+
+/// Of actual less predicted, in the target's units.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Residuals {
+    pub mean: f64,
+    pub deviation: f64,
+    pub min: f64,
+    pub p05: f64,
+    pub p25: f64,
+    pub median: f64,
+    pub p75: f64,
+    pub p95: f64,
+    pub max: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Importance {
+    pub column: String,
+    /// How much the loss rises when this column's values are shuffled among the rows.
+    pub loss_increase: f64,
+}
+
+impl Model {
+    /// Scores every labelled row of `table`.
+    pub fn evaluate(&self, table: &Table, options: &EvaluateOptions) -> Result<Evaluation, Error> {
+        let (labels, name) =
+            (self.scorer.target.labels(table, "dataset")?, &self.scorer.target.reading.name);
+        if !labels.unknown.is_empty() {
+            // Leaving those rows out would flatter the model, and their loss is infinite.
+            let detail = format!(
+                "`{name}` has classes that the model does not know: {}",
+                listed(&labels.unknown)
+            );
+            return Err(Error::at("dataset", "unknown_class", detail));
+        }
+        let rows = labelled(&labels.values);
+        if rows.is_empty() {
+            return Err(Error::at("dataset", "empty_target", format!("no row has a `{name}`")));
+        }
+        let mut evaluation = self.evaluate_rows(table, &labels.values, &rows, options)?;
+        if rows.len() < table.rows() {
+            let detail =
+                format!("Left out {} with no `{name}`.", counted(table.rows() - rows.len(), "row"));
+            evaluation.warnings.push(Warning::new("unlabelled_rows", detail));
+        }
+        Ok(evaluation)
+    }
+
+    /// Scores the sealed test rows of the job that made this model.
+    pub fn evaluate_test(
+        &self,
+        spec: &Spec,
+        sources: &Sources,
+        options: &EvaluateOptions,
+    ) -> Result<Evaluation, Error> {
+        if let Some(upload) = &sources.test {
+            return self.evaluate(upload, options);
+        }
+        let labels = self.scorer.target.labels(&sources.main, "target")?.values;
+        let rows = split(spec, &sources.main, &labels, &mut Vec::new())?.test;
+        if rows.is_empty() {
+            let detail =
+                "this job has no test rows; send `{\"dataset\": id}` to score another upload";
+            return Err(Error::at("split.test", "no_test_rows", detail));
+        }
+        self.evaluate_rows(&sources.main, &labels, &rows, options)
+    }
+
+    fn evaluate_rows(
+        &self,
+        table: &Table,
+        labels: &[f64],
+        rows: &[u32],
+        options: &EvaluateOptions,
+    ) -> Result<Evaluation, Error> {
+        self.check_threshold(options.threshold)?;
+        let (scorer, target) = (&self.scorer, &self.scorer.target);
+        let ((records, warnings), side) =
+            (self.encode(table, rows)?, Side::new(0, pick(labels, rows), target));
+        let outputs = self.outputs(&records, &side.rows, usize::MAX);
+        let mut scored = scorer.score_fully(&outputs, &side.targets, self.temperature);
+        if options.threshold.is_some() {
+            let decided = self.decide(&self.probabilities(outputs), options.threshold);
+            scored.predictions = decided.into_iter().map(|class| class as f32).collect();
+            let Scores { roc_auc, average_precision, .. } = scored.scores;
+            scored.scores = Scores {
+                roc_auc,
+                average_precision,
+                ..scorer.summarise(&scored.losses, &scored.predictions, &side.targets)
+            };
+        }
+        let mut evaluation = Evaluation {
+            scores: scored.scores,
+            rows: rows.len(),
+            classes: target.classes.clone(),
+            confusion: Vec::new(),
+            per_class: Vec::new(),
+            residuals: None,
+            importance: if options.importance {
+                self.importance(&records, &side)
+            } else {
+                Vec::new()
+            },
+            warnings,
+        };
+        if target.classes.is_empty() {
+            let pairs = side.targets.iter().zip(&scored.predictions);
+            evaluation.residuals = Some(Residuals::of(
+                pairs
+                    .map(|(&actual, &predicted)| target.decode(actual) - target.decode(predicted))
+                    .collect(),
+            ));
+        } else {
+            let confusion =
+                Confusion::new(target.classes.len(), &scored.predictions, &side.targets);
+            for (class, (name, counts)) in target.classes.iter().zip(confusion.0.rows()).enumerate()
+            {
+                let (rates, class) = (confusion.rates(class), name.clone());
+                evaluation.per_class.push(ClassScores {
+                    class,
+                    rows: counts.sum(),
+                    precision: rates.precision,
+                    recall: rates.recall,
+                    f1: rates.f1,
+                });
+                evaluation.confusion.push(counts.to_vec());
+            }
+        }
+        Ok(evaluation)
+    }
+
+    fn importance(&self, records: &Records, side: &Side) -> Vec<Importance> {
+        let key = Key::new(0, Purpose::Importance);
+        let (own, rounds) =
+            (side.sample(IMPORTANCE_ROWS, key), (IMPORTANCE_ROWS / side.rows.len()).clamp(1, 10));
+        let (own_rows, targets) = (own.rows.repeat(rounds), own.targets.repeat(rounds));
+        let donors: Vec<u32> = (0..rounds)
+            .flat_map(|round| own.sample(IMPORTANCE_ROWS, key.with(round)).rows)
+            .collect();
+        let mut mixed = Records::zeroed(own_rows.len(), self.encoder.layout.width());
+        let copy = |mixed: &mut Records, sources: &[u32], places: std::ops::Range<usize>| {
+            for (row, &source) in sources.iter().enumerate() {
+                mixed.row_mut(row)[places.clone()]
+                    .copy_from_slice(&records.row(source)[places.clone()]);
+            }
+        };
+        let all: Vec<u32> = (0..own_rows.len() as u32).collect();
+        let loss = |mixed: &Records| {
+            self.scorer
+                .score(&self.outputs(mixed, &all, usize::MAX), &targets, self.temperature)
+                .scores
+                .cost()
+        };
+        copy(&mut mixed, &own_rows, 0..self.encoder.layout.width());
+        let (unshuffled, mut importance) = (loss(&mixed), Vec::new());
+        for feature in &self.encoder.features {
+            feature.places().for_each(|places| copy(&mut mixed, &donors, places));
+            importance.push(Importance {
+                column: feature.reading.name.clone(),
+                loss_increase: loss(&mixed) - unshuffled,
+            });
+            feature.places().for_each(|places| copy(&mut mixed, &own_rows, places));
+        }
+        importance.sort_by(|a, b| b.loss_increase.total_cmp(&a.loss_increase));
+        importance
+    }
+}
+
+impl Residuals {
+    fn of(mut residuals: Vec<f64>) -> Self {
+        let (mean, deviation) = mean_and_deviation(&residuals);
+        residuals.sort_unstable_by(f64::total_cmp);
+        let [min, p05, p25, median, p75, p95, max] = [0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0]
+            .map(|share| residuals[((residuals.len() - 1) as f64 * share).round() as usize]);
+        Self { mean, deviation, min, p05, p25, median, p75, p95, max }
+    }
+}

@@ -1,0 +1,142 @@
+//! A trained model, which is all data: the encoder's steps, the members' layers and a temperature.
+
+mod evaluate;
+mod format;
+
+use fitwell_dataset::{Reading, Table};
+use ndarray::Array2;
+
+use crate::data::encoder::Encoder;
+use crate::network::{Head, Network, Outputs, Records, Role, Scratch};
+use crate::score::Scorer;
+use crate::team::Team;
+use crate::{Error, Warning};
+
+pub use evaluate::{EvaluateOptions, Evaluation};
+
+/// The multiply-adds, about a millisecond's, that pay for starting one more thread.
+const WORK_PER_THREAD: usize = 100_000_000;
+
+pub struct Model {
+    encoder: Encoder,
+    pub(crate) scorer: Scorer,
+    pub(crate) members: Vec<Network>,
+    /// Divides the logits.
+    pub(crate) temperature: f32,
+}
+
+/// In the order of the rows.
+pub enum Predictions {
+    Numbers {
+        values: Vec<f64>,
+        warnings: Vec<Warning>,
+    },
+    Classes {
+        /// Sorted.
+        classes: Vec<String>,
+        /// Places in `classes`.
+        predicted: Vec<u32>,
+        /// `[row × class]`.
+        probabilities: Array2<f32>,
+        warnings: Vec<Warning>,
+    },
+}
+
+impl Model {
+    pub(crate) fn new(encoder: Encoder, scorer: Scorer, members: Vec<Network>) -> Self {
+        Self { encoder, scorer, members, temperature: 1.0 }
+    }
+
+    /// The feature columns, as they were read for training.
+    pub fn readings(&self) -> Vec<Reading> {
+        self.encoder.features.iter().map(|feature| feature.reading.clone()).collect()
+    }
+
+    /// About the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        2 * self.members.iter().flat_map(Network::parameters).map(size_of_val).sum::<usize>()
+    }
+
+    /// With `threshold`, a row is of the positive class when its probability is at least that.
+    pub fn predict(&self, table: &Table, threshold: Option<f64>) -> Result<Predictions, Error> {
+        self.check_threshold(threshold)?;
+        let rows: Vec<u32> = (0..table.rows() as u32).collect();
+        let (records, warnings) = self.encode(table, &rows)?;
+        let (outputs, target) = (self.outputs(&records, &rows, usize::MAX), &self.scorer.target);
+        drop(records);
+        if target.head() == Head::Regression {
+            return Ok(Predictions::Numbers {
+                values: outputs.column(0).map(|output| target.decode(output)).collect(),
+                warnings,
+            });
+        }
+        let probabilities = self.probabilities(outputs);
+        let predicted = self.decide(&probabilities, threshold);
+        Ok(Predictions::Classes {
+            classes: target.classes.clone(),
+            predicted,
+            probabilities,
+            warnings,
+        })
+    }
+
+    fn encode(&self, table: &Table, rows: &[u32]) -> Result<(Records, Vec<Warning>), Error> {
+        let mut records = Records::zeroed(rows.len(), self.encoder.layout.width());
+        let warnings = self.encoder.encode(table, rows, &mut records, 0)?;
+        Ok((records, warnings))
+    }
+
+    /// Before the temperature, on up to `threads` threads.
+    pub(crate) fn outputs(&self, records: &Records, rows: &[u32], threads: usize) -> Outputs {
+        let members: Vec<&Network> = self.members.iter().collect();
+        let work =
+            (members[0].architecture().work_per_row() * members.len()).saturating_mul(rows.len());
+        let mut threads = threads.min(work / WORK_PER_THREAD);
+        if threads > 1 {
+            threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
+        }
+        let team = Team::new(threads, || {
+            Scratch::new(members[0], rows.len().min(Outputs::BLOCK_ROWS), Role::Predicting)
+        });
+        Outputs::of(&members, records, rows, &team)
+    }
+
+    /// `[row × class]`.
+    fn probabilities(&self, outputs: Outputs) -> Array2<f32> {
+        if outputs.head() != Head::Binary {
+            return outputs.into_probabilities(self.temperature).to_array();
+        }
+        // Each side from its own logit, so that a small probability keeps its digits.
+        let pairs = outputs.column(0).map(|logit| {
+            [1.0, -1.0].map(|sign| 1.0 / (1.0 + (sign * logit / self.temperature).exp()))
+        });
+        Array2::from(pairs.collect::<Vec<_>>())
+    }
+
+    fn decide(&self, probabilities: &Array2<f32>, threshold: Option<f64>) -> Vec<u32> {
+        let positive = self.scorer.positive;
+        let classes = probabilities.rows().into_iter().map(|row| match threshold {
+            Some(threshold) if f64::from(row[positive]) >= threshold => positive,
+            Some(_) => 1 - positive,
+            None => (1..row.len())
+                .fold(0, |best, class| if row[class] > row[best] { class } else { best }),
+        });
+        classes.map(|class| class as u32).collect()
+    }
+
+    fn check_threshold(&self, threshold: Option<f64>) -> Result<(), Error> {
+        match threshold {
+            Some(_) if self.scorer.target.head() != Head::Binary => Err(Error::at(
+                "threshold",
+                "conflicting_settings",
+                "a threshold needs a model of two classes",
+            )),
+            Some(value) if !(0.0..=1.0).contains(&value) => Err(Error::at(
+                "threshold",
+                "out_of_range",
+                format!("`threshold` must be from 0 to 1, but is {value}"),
+            )),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The first half of a step: a block of rows forward, then the loss's gradient back through the layers.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+
+use super::forward::Pass;
+use super::strip::{Strip, UnitVector};
+use super::{Batch, Network, Noise, Objective, Scratch, Trace, activation, norm};
+use crate::kernel::{self, Lanes, STRIP, Vector, panels_in_strip};
+
+impl Network {
+    /// Fills `trace` with what the weights need to learn from `batch`.
+    pub fn trace(
+        &self,
+        batch: Batch,
+        objective: &Objective,
+        noise: &Noise,
+        scratch: &mut Scratch,
+        trace: &mut Trace,
+    ) {
+        let (backend, rows) = (self.backend, batch.padded_rows());
+        trace.rows = batch.rows.len();
+        self.forward(batch, scratch, &mut Pass::Learning { trace, noise });
+        trace.entries.clone_from(&scratch.entries);
+        objective.replace_outputs_with_deltas(
+            backend.level,
+            self.architecture.head,
+            batch,
+            scratch,
+        );
+
+        for (index, layer) in self.layers.iter().enumerate().rev() {
+            scratch.next.set_columns(backend, layer.shape.outputs);
+            for strip in self.strips_of(index) {
+                let (deltas, start) =
+                    (&mut scratch.strip[..strip.panels * rows], 2 * strip.index * rows);
+                if index + 1 == self.layers.len() {
+                    deltas.copy_from_slice(&scratch.outputs[start..][..deltas.len()]);
+                } else {
+                    let above = self.strips_of(index + 1).iter().map(|strip| &strip.packed);
+                    kernel::backward(backend, deltas, rows, &scratch.current, above, strip.index);
+                    activation::backward(backend.level, deltas, &scratch.slopes[index][start..]);
+                }
+                self.record_deltas(strip, scratch, trace, rows);
+            }
+            std::mem::swap(&mut scratch.current, &mut scratch.next);
+        }
+
+        if let Some(embedding) = &self.embedding {
+            let inputs = self.layers[0].shape.inputs;
+            trace.embedding_sums.fill(Lanes::ZERO);
+            for strip in embedding.first_strip()..inputs.div_ceil(STRIP) {
+                let deltas = &mut scratch.strip[..panels_in_strip(inputs, strip) * rows];
+                let above = self.strips_of(0).iter().map(|strip| &strip.packed);
+                kernel::backward(backend, deltas, rows, &scratch.current, above, strip);
+                embedding.backward(
+                    strip,
+                    &scratch.positions,
+                    deltas,
+                    rows,
+                    &mut trace.embedding_sums,
+                );
+            }
+        }
+    }
+
+    /// Hands the deltas in `scratch.strip` to the trace, and to the layer below.
+    fn record_deltas(&self, strip: &Strip, scratch: &mut Scratch, trace: &mut Trace, rows: usize) {
+        let (backend, layer) = (self.backend, &mut trace.layers[strip.layer]);
+        let (deltas, start) = (&mut scratch.strip[..strip.panels * rows], 2 * strip.index * rows);
+        let found = &mut layer.vectors[strip.index];
+        sum_rows(backend.level, deltas, rows, &mut found[UnitVector::Bias as usize]);
+        if strip.shape.normalized {
+            norm::backward(
+                backend.level,
+                strip,
+                deltas,
+                trace.rows,
+                &scratch.normalized[strip.layer][start..],
+                found,
+            );
+        }
+        layer.deltas.fill(backend, strip.index, deltas, trace.rows);
+        if strip.layer > 0 || self.embedding.is_some() {
+            scratch.next.fill(backend, strip.index, deltas, rows);
+        }
+        if strip.shape.levels > 0 {
+            trace.first_deltas[start..][..deltas.len()].copy_from_slice(deltas);
+        }
+    }
+}
+
+fn sum_rows(level: Level, values: &[Lanes], rows: usize, sums: &mut [Lanes]) {
+    dispatch!(level, simd => for (panel, sum) in values.chunks_exact(rows).zip(sums) {
+        let mut total = Vector::splat(simd, 0.0);
+        // Adding in fours keeps the chain of dependent additions short.
+        for [a, b, c, d] in panel.as_chunks().0 {
+            total += (a.load(simd) + b.load(simd)) + (c.load(simd) + d.load(simd));
+        }
+        sum.store(total);
+    });
+}

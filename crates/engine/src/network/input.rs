@@ -1,0 +1,190 @@
+//! From encoded rows to the first layer's inputs: gathering, mixup, noise and embeddings.
+
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::lookup::Entry;
+use super::{Network, Noise};
+use crate::kernel::math::Draws;
+use crate::kernel::{LANES, Lanes, STRIP, TILE_ROWS, Vector, prefetch};
+
+/// What an encoded row holds, in order: dense values, positions along bins, then level numbers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RecordLayout {
+    pub dense: usize,
+    /// The leading dense values that are measurements rather than flags. Noise is added to these.
+    pub continuous: usize,
+    /// The bins of each embedded number, at most 255.
+    pub bins: Vec<usize>,
+    /// Looked-up category columns. Each holds a level number, or a negative number for none.
+    pub lookups: usize,
+    /// The levels of all of those together.
+    pub levels: usize,
+}
+
+impl RecordLayout {
+    pub fn width(&self) -> usize {
+        self.dense + self.bins.len() + self.lookups
+    }
+}
+
+/// Encoded rows, one after another.
+pub struct Records {
+    /// With a strip of padding after the last row, so that any row can be read in whole vectors.
+    values: Vec<f32>,
+    width: usize,
+}
+
+impl Records {
+    pub fn zeroed(rows: usize, width: usize) -> Self {
+        Self { values: vec![0.0; rows * width + STRIP], width }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.values[..])
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: u32) -> &[f32] {
+        &self.values[row as usize * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        &mut self.values[row * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(&self, simd: S, row: u32, column: usize) -> Vector<S> {
+        Vector::from_slice(simd, &self.values[row as usize * self.width + column..][..LANES])
+    }
+}
+
+/// The rows that go through a network together.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub records: &'a Records,
+    pub rows: &'a [u32],
+    /// One for each row, or none.
+    pub mixup: &'a [Mixup],
+    /// The rows that this thread expects next, to be fetched from memory meanwhile.
+    pub upcoming: &'a [u32],
+}
+
+/// Another row to blend into this one.
+#[derive(Clone, Copy, Default)]
+pub struct Mixup {
+    pub row: u32,
+    pub share: f32,
+}
+
+impl Batch<'_> {
+    pub(super) fn padded_rows(&self) -> usize {
+        self.rows.len().next_multiple_of(TILE_ROWS)
+    }
+
+    /// Asks for part `part` of `parts` of the upcoming rows; all at once would stall the core.
+    pub(super) fn prefetch_upcoming(&self, part: usize, parts: usize) {
+        let count = self.upcoming.len();
+        for &row in &self.upcoming[part * count / parts..(part + 1) * count / parts] {
+            prefetch(self.records.row(row));
+        }
+    }
+}
+
+impl Network {
+    /// Fills `values`, strip number `strip` of the inputs. Padding rows and columns are zero.
+    pub(super) fn gather(
+        &self,
+        batch: Batch,
+        noise: Option<&Noise>,
+        positions: &[f32],
+        strip: usize,
+        values: &mut [Lanes],
+    ) {
+        let (layout, rows) = (&self.architecture.records, batch.padded_rows());
+        dispatch!(self.backend.level, simd => for (panel, values) in values.chunks_exact_mut(rows).enumerate() {
+            let column = strip * STRIP + panel * LANES;
+            if column >= layout.dense {
+                values.fill(Lanes::ZERO);
+                continue;
+            }
+            let lanes = Vector::from_fn(simd, |lane| lane as f32);
+            let (is_dense, zero) = (lanes.simd_lt((layout.dense - column) as f32), Vector::splat(simd, 0.0));
+            let (values, padding) = values.split_at_mut(batch.rows.len());
+            padding.fill(Lanes::ZERO);
+            for (value, &row) in values.iter_mut().zip(batch.rows) {
+                value.store(is_dense.select(batch.records.load(simd, row, column), zero));
+            }
+            for (value, mixup) in values.iter_mut().zip(batch.mixup) {
+                let (own, other) = (value.load(simd), is_dense.select(batch.records.load(simd, mixup.row, column), zero));
+                value.store((other - own).mul_add(mixup.share, own));
+            }
+            if let Some(noise) = noise.filter(|noise| noise.input > 0.0 && column < layout.continuous) {
+                let is_continuous = lanes.simd_lt((layout.continuous - column) as f32);
+                let deviation = is_continuous.select(Vector::splat(simd, noise.input), zero);
+                let mut draws = Draws::new(simd, noise.input_key().with(column));
+                for value in values {
+                    value.store(draws.normal().mul_add(deviation, value.load(simd)));
+                }
+            }
+        });
+        if let Some(embedding) = &self.embedding {
+            embedding.forward(strip, positions, values, rows);
+        }
+    }
+
+    /// Fills `positions` as `[number][row]`.
+    pub(super) fn gather_positions(
+        &self,
+        batch: Batch,
+        noise: Option<&Noise>,
+        positions: &mut [f32],
+    ) {
+        let layout = &self.architecture.records;
+        let numbers = layout.bins.iter().zip(positions.chunks_exact_mut(batch.padded_rows()));
+        for (column, (&bins, positions)) in (layout.dense..).zip(numbers) {
+            for (position, &row) in positions.iter_mut().zip(batch.rows) {
+                *position = batch.records.row(row)[column];
+            }
+            for (position, mixup) in positions.iter_mut().zip(batch.mixup) {
+                *position += (batch.records.row(mixup.row)[column] - *position) * mixup.share;
+            }
+            if let Some(noise) = noise.filter(|noise| noise.input > 0.0) {
+                // Positions are near uniform, so this is the same share of their own deviation.
+                let deviation = noise.input * bins as f32 / 12f32.sqrt();
+                dispatch!(self.backend.level, simd => {
+                    let mut draws = Draws::new(simd, noise.input_key().with(column));
+                    for positions in positions.chunks_mut(LANES) {
+                        for (position, draw) in positions.iter_mut().zip(draws.normal().to_array()) {
+                            *position = (*position + draw * deviation).clamp(0.0, bins as f32);
+                        }
+                    }
+                });
+            }
+        }
+    }
+
+    /// Lists the non-zeros of the looked-up columns.
+    pub(super) fn gather_entries(&self, batch: Batch, entries: &mut Vec<Entry>) {
+        let layout = &self.architecture.records;
+        entries.clear();
+        if layout.lookups == 0 {
+            return;
+        }
+        for (row, &source) in batch.rows.iter().enumerate() {
+            let other = batch.mixup.get(row).map(|mixup| (mixup.row, mixup.share));
+            let own = (source, 1.0 - other.map_or(0.0, |(_, share)| share));
+            for (source, value) in std::iter::once(own).chain(other) {
+                let levels = &batch.records.row(source)[layout.width() - layout.lookups..];
+                let present = levels.iter().filter(|&&level| level >= 0.0);
+                entries.extend(present.map(|&level| Entry {
+                    row: row as u32,
+                    level: level as u32,
+                    value,
+                }));
+            }
+        }
+    }
+}

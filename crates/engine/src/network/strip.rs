@@ -1,0 +1,147 @@
+//! Up to 32 of a layer's units: their parameters, and the update of them from a batch's traces.
+
+use super::lookup::{self, LookupState};
+use super::optimizer::{Moments, Update};
+use super::{LayerShape, Trace, norm};
+use crate::kernel::{self, Backend, LANES, Lanes, PackedWeights, STRIP, panels_in_strip, zeros};
+
+pub struct Strip {
+    pub shape: LayerShape,
+    pub layer: usize,
+    /// Which of its layer's strips this is.
+    pub index: usize,
+    pub panels: usize,
+    /// The weights as `[input panel][panel][16 inputs]`, then the looked-up weights as
+    /// `[level][panel]`, then `[UnitVector][panel]`. Padding is zero and stays zero.
+    pub values: Vec<Lanes>,
+    pub packed: PackedWeights,
+}
+
+/// What each unit has one of. Under batch normalisation the bias is added after it.
+#[derive(Clone, Copy)]
+pub enum UnitVector {
+    Bias,
+    Gain,
+    Mean,
+    Variance,
+}
+
+pub const UNIT_VECTORS: usize = 4;
+
+/// What the optimiser remembers of a strip.
+pub struct StripState {
+    /// In the layout of [`Strip::values`].
+    pub moments: Vec<Moments>,
+    pub lookup: LookupState,
+}
+
+impl Strip {
+    pub fn zeroed(
+        backend: Backend,
+        shape: LayerShape,
+        layer: usize,
+        index: usize,
+        backward: bool,
+    ) -> Self {
+        let panels = panels_in_strip(shape.outputs, index);
+        let outputs = (shape.outputs - index * STRIP).min(STRIP);
+        let rows = shape.inputs.next_multiple_of(LANES) + shape.levels + UNIT_VECTORS;
+        let packed = PackedWeights::new(backend, shape.inputs, outputs, backward);
+        Self { shape, layer, index, panels, values: zeros(rows * panels), packed }
+    }
+
+    pub fn new_state(&self) -> StripState {
+        let moments = vec![Moments::default(); self.values.len()];
+        StripState { moments, lookup: LookupState::new(self.shape.levels, self.panels) }
+    }
+
+    /// Where the weight from `input` to the units of `panel` is.
+    pub fn weight_at(&self, input: usize, panel: usize) -> usize {
+        (input / LANES * self.panels + panel) * LANES + input % LANES
+    }
+
+    /// Where the looked-up weights of `level` start.
+    pub fn level_at(&self, level: usize) -> usize {
+        (self.shape.inputs.next_multiple_of(LANES) + level) * self.panels
+    }
+
+    pub fn vector_at(&self, vector: UnitVector) -> std::ops::Range<usize> {
+        let start = self.level_at(self.shape.levels + vector as usize);
+        start..start + self.panels
+    }
+
+    pub fn vector(&self, vector: UnitVector) -> &[Lanes] {
+        &self.values[self.vector_at(vector)]
+    }
+
+    /// The values that λ applies to.
+    pub fn penalized(&self) -> &[Lanes] {
+        &self.values[..self.level_at(self.shape.levels)]
+    }
+
+    pub fn pack(&mut self, backend: Backend) {
+        let weights = &self.values[..self.level_at(0)];
+        for (input_panel, weights) in weights.chunks_exact(self.panels * LANES).enumerate() {
+            self.packed.fill(backend, input_panel, weights);
+        }
+    }
+
+    pub fn learn(
+        &mut self,
+        backend: Backend,
+        state: &mut StripState,
+        traces: &[Trace],
+        update: &Update,
+    ) {
+        self.learn_weights(backend, &mut state.moments, traces, update);
+        if self.shape.levels > 0 {
+            lookup::learn(backend.level, self, state, traces, update);
+        }
+        let learned = [UnitVector::Bias, UnitVector::Gain];
+        for vector in learned.into_iter().take(if self.shape.normalized { 2 } else { 1 }) {
+            let mut gradient = [Lanes::ZERO; 2];
+            for trace in traces {
+                let part = trace.layers[self.layer].vector(self.index, vector);
+                let sums = kernel::flat_mut(&mut gradient).iter_mut();
+                sums.zip(kernel::flat(part)).for_each(|(sum, part)| *sum += part);
+            }
+            let at = self.vector_at(vector);
+            let (values, moments) = (&mut self.values[at.clone()], &mut state.moments[at]);
+            update.without_penalty().apply(backend.level, values, moments, &gradient);
+        }
+        if self.shape.normalized {
+            norm::track_statistics(self, &traces[0]);
+        }
+    }
+
+    /// Works 16 inputs at a time, so a gradient never leaves the first-level cache.
+    fn learn_weights(
+        &mut self,
+        backend: Backend,
+        moments: &mut [Moments],
+        traces: &[Trace],
+        update: &Update,
+    ) {
+        let (chunk, end) = (self.panels * LANES, self.level_at(0));
+        let blocks = traces
+            .iter()
+            .map(|trace| &trace.layers[self.layer])
+            .map(|layer| (&layer.inputs, &layer.deltas));
+        let mut gradient = [Lanes::ZERO; STRIP];
+        let gradient = &mut gradient[..chunk];
+        let chunks =
+            self.values[..end].chunks_exact_mut(chunk).zip(moments.chunks_exact_mut(chunk));
+        for (input_panel, (weights, moments)) in chunks.enumerate() {
+            kernel::gradient(backend, gradient, blocks.clone(), input_panel, self.index);
+            let real_inputs = self.shape.inputs - input_panel * LANES;
+            if real_inputs < LANES {
+                // A padding unit may give a constant such as sigmoid(0); nothing must learn from it.
+                gradient
+                    .chunks_exact_mut(LANES)
+                    .for_each(|panel| panel[real_inputs..].fill(Lanes::ZERO));
+            }
+            update.apply(backend.level, weights, moments, gradient);
+            self.packed.fill(backend, input_panel, weights);
+        }
+    }
+}

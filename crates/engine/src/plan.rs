@@ -1,0 +1,241 @@
+//! All that is settled when a job is submitted: every check, the resolved spec, and what it will need.
+
+use fitwell_dataset::{ColumnType, Reading, Table};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::data::encoder::{find_features, numbers};
+use crate::data::fit::{DATETIME_INPUTS, MAX_DENSE_LEVELS};
+use crate::data::split::{Parts, split};
+use crate::data::target::{Target, settle_task};
+use crate::data::{Sources, features, labelled, pick};
+use crate::error::{counted, listed};
+use crate::kernel::Backend;
+use crate::network::{Architecture, Head, RecordLayout};
+use crate::spec::{DataShape, EarlyStopping, Precision, Request, Spec, digest};
+use crate::{Error, Warning, train};
+
+/// A class with fewer rows than this cannot be on every side of a split.
+const RARE_CLASS_ROWS: usize = 5;
+/// A record holds a level's number as an f32, which is exact up to here.
+const MAX_LEVELS: usize = 1 << 24;
+/// Labels, row numbers, sort keys and losses, at their peak.
+const BOOKKEEPING_BYTES_PER_ROW: f64 = 48.0;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub spec: Spec,
+    pub warnings: Vec<Warning>,
+    /// Losses are comparable between jobs that share it.
+    pub split_id: String,
+    /// The same for all jobs with the same test rows.
+    pub test_id: String,
+    /// The run's peak, its probe included.
+    pub memory_bytes: u64,
+}
+
+pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
+    let (table, mut warnings) = (&*sources.main, Vec::new());
+    let draft =
+        Spec { task: settle_task(&request.draft, table, &mut warnings)?, ..request.draft.clone() };
+    draft.check_for_task()?;
+    let target = Target::new(&draft, sources)?;
+    let labels = target.labels(table, "target")?.values;
+    let selected = features::select(&draft, table, &mut warnings)?;
+    let mut rows = table.rows();
+    for (field, upload) in sources.with_fields() {
+        let labelled_rows = check_upload(field, upload, &target, &selected, &mut warnings)?;
+        rows += if field == "split.validation_dataset" { labelled_rows } else { 0 };
+    }
+
+    let mut parts = split(&draft, table, &labels, &mut warnings)?;
+    let numbers =
+        selected.iter().filter(|(_, reading)| reading.kind != ColumnType::Category).count();
+    let shape = DataShape { train_rows: parts.train.len(), numbers };
+    let mut spec = request.resolve(&draft, &shape)?;
+    if spec.stops_on_train_dev() != draft.stops_on_train_dev() {
+        parts = split(&spec, table, &labels, &mut Vec::new())?;
+    }
+    spec.check_for_task()?;
+    check_labels(&mut spec, &target, &labels, &parts, &mut warnings)?;
+    drop_what_cannot_apply(&mut spec, request, &target, &mut warnings);
+
+    let memory =
+        |spec: &Spec| memory_bytes(spec, table, &selected, target.head(), rows, parts.train.len());
+    let mut memory_bytes = memory(&spec)?;
+    if spec.probe_key().is_some() {
+        let probe = spec.probe_request().resolve(&spec.probe_request().draft, &shape)?;
+        memory_bytes += if spec.trains_like(&probe) { 0.0 } else { memory(&probe)? };
+    }
+    let identify = |upload, rows: &[u32]| match upload {
+        Some(upload) => (upload, 0),
+        None => (spec.dataset, xxh3_64(bytemuck::cast_slice(rows))),
+    };
+    let scored = identify(
+        spec.split.validation_dataset,
+        if spec.has_validation() { &parts.validation } else { &parts.train },
+    );
+    Ok(Plan {
+        split_id: digest(&(scored, &spec.target, spec.task, spec.target_transform)),
+        test_id: digest(&identify(spec.split.test_dataset, &parts.test)),
+        memory_bytes: memory_bytes as u64,
+        spec,
+        warnings,
+    })
+}
+
+/// Checks that `upload` has the features and labels, and returns its number of labelled rows.
+fn check_upload(
+    field: &str,
+    upload: &Table,
+    target: &Target,
+    selected: &[(usize, Reading)],
+    warnings: &mut Vec<Warning>,
+) -> Result<usize, Error> {
+    let is_main = field == "dataset";
+    let columns = find_features(upload, field, selected.iter().map(|(_, reading)| reading))?;
+    for (column, (_, reading)) in columns.into_iter().zip(selected) {
+        if reading.kind != ColumnType::Category && reading.kind != upload.columns()[column].kind {
+            numbers(upload, column, if is_main { "features.types" } else { field }, warnings)?;
+        }
+    }
+    let (name, count) =
+        (&target.reading.name, labelled(&target.labels(upload, field)?.values).len());
+    if count == 0 {
+        return Err(Error::at(field, "empty_target", format!("no row has a `{name}`")));
+    }
+    if count < upload.rows() {
+        let place = if is_main { String::new() } else { format!(" of `{field}`") };
+        let detail =
+            format!("Left out {}{place} with no `{name}`.", counted(upload.rows() - count, "row"));
+        warnings.push(Warning::new("unlabelled_rows", detail));
+    }
+    Ok(count)
+}
+
+/// Checks that there is something to learn, and settles the positive class.
+fn check_labels(
+    spec: &mut Spec,
+    target: &Target,
+    labels: &[f64],
+    parts: &Parts,
+    warnings: &mut Vec<Warning>,
+) -> Result<(), Error> {
+    let first = labels[parts.train[0] as usize];
+    // A resample may be unlucky, and its study must still get its result.
+    if spec.split.bootstrap.is_none() && pick(labels, &parts.train).all(|label| label == first) {
+        let code = if target.classes.is_empty() { "constant_target" } else { "one_class" };
+        return Err(Error::at(
+            "target",
+            code,
+            format!("every training row has the same `{}`", spec.target),
+        ));
+    }
+    let in_training = target.count_classes(pick(labels, &parts.train));
+    target.class_weights(spec.class_weights.as_ref(), &in_training)?;
+    let in_all = target.count_classes(labels.iter().copied().filter(|label| !label.is_nan()));
+    let classes_where = |is_chosen: &dyn Fn(usize) -> bool| -> Vec<&String> {
+        target
+            .classes
+            .iter()
+            .enumerate()
+            .filter(|(class, _)| is_chosen(*class))
+            .map(|(_, name)| name)
+            .collect()
+    };
+    let rare = classes_where(&|class| in_training[class] > 0 && in_all[class] < RARE_CLASS_ROWS);
+    if !rare.is_empty() {
+        let detail = format!(
+            "Kept for training, but with fewer than {RARE_CLASS_ROWS} rows too rare to learn or score well: {}.",
+            listed(&rare)
+        );
+        warnings.push(Warning::new("rare_classes", detail));
+    }
+    let absent = classes_where(&|class| in_training[class] == 0);
+    if !absent.is_empty() {
+        let detail = format!(
+            "No training row has these classes, so the model cannot learn them: {}.",
+            listed(&absent)
+        );
+        warnings.push(Warning::new("classes_not_in_training", detail));
+    }
+
+    let positive = match (&spec.positive_class, target.head()) {
+        (Some(name), Head::Binary) => target.find_class("positive_class", name)?,
+        // Counted over the whole file, so that every fold and seed speaks of the same class.
+        (None, Head::Binary) => usize::from(in_all[1] <= in_all[0]),
+        (None, _) => return Ok(()),
+        (Some(_), _) => {
+            let detail =
+                format!("this setting needs two classes, but there are {}", target.classes.len());
+            return Err(Error::at("positive_class", "conflicting_settings", detail));
+        }
+    };
+    spec.positive_class = Some(target.classes[positive].clone());
+    Ok(())
+}
+
+/// Makes the spec say what will really happen.
+fn drop_what_cannot_apply(
+    spec: &mut Spec,
+    request: &Request,
+    target: &Target,
+    warnings: &mut Vec<Warning>,
+) {
+    if !spec.has_validation() {
+        if spec.early_stopping.rule().is_some() && request.gives("early_stopping") {
+            let detail =
+                "With no validation rows there is nothing to stop on, so every epoch runs.";
+            warnings.push(Warning::new("early_stopping_off", detail));
+        }
+        spec.early_stopping = EarlyStopping::OFF;
+    }
+    spec.calibration &= spec.has_validation() && !target.classes.is_empty();
+    if spec.compute_precision == Precision::Bf16 && Backend::bf16().is_none() {
+        warnings.push(Warning::new(
+            "no_bf16",
+            "The server's CPU has no bf16 products, so it trains in f32.",
+        ));
+    }
+}
+
+/// An upper estimate, from the profile alone.
+fn memory_bytes(
+    spec: &Spec,
+    table: &Table,
+    selected: &[(usize, Reading)],
+    head: Head,
+    rows: usize,
+    train_rows: usize,
+) -> Result<f64, Error> {
+    let mut layout = RecordLayout::default();
+    for (column, reading) in selected {
+        let profile = &table.columns()[*column];
+        let gaps = usize::from(profile.missing > 0);
+        if reading.kind == ColumnType::Category {
+            let distinct = profile
+                .distinct
+                .map_or_else(|| table.labels(*column).map(|labels| labels.levels.len()), Ok)?;
+            match distinct + gaps {
+                levels if levels <= MAX_DENSE_LEVELS => layout.dense += levels,
+                levels => {
+                    (layout.lookups, layout.levels) = (layout.lookups + 1, layout.levels + levels)
+                }
+            }
+        } else {
+            layout.dense +=
+                gaps + if reading.kind == ColumnType::Datetime { DATETIME_INPUTS } else { 1 };
+            layout.bins.extend(Some(spec.model.embedding_bins).filter(|&bins| bins > 0));
+        }
+    }
+    if layout.levels > MAX_LEVELS {
+        let detail = format!(
+            "the categories have {} levels in all, and the limit is {MAX_LEVELS}",
+            layout.levels
+        );
+        return Err(Error::at("features", "too_many_categories", detail));
+    }
+    let per_row =
+        5.0 * layout.width() as f64 + 8.0 * head.outputs() as f64 + BOOKKEEPING_BYTES_PER_ROW;
+    Ok(rows as f64 * per_row
+        + train::memory_bytes(spec, &Architecture::new(&spec.model, layout, head), train_rows))
+}

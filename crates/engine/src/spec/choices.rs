@@ -1,0 +1,139 @@
+//! The settings that are one of several things.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Type};
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::StoppingRule;
+
+macro_rules! choices {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $name { $($(#[$variant_doc])* $variant),* }
+    )*};
+}
+
+choices! {
+    /// `tuned` is our best recipe, scaled to the data. `plain` is the textbook network.
+    Preset { Tuned, Plain }
+    Task { Auto, Classification, Regression }
+    TargetTransform { None, Log }
+    /// `standard` uses the mean and deviation. `robust` uses the median and the interquartile range,
+    /// then squeezes outliers smoothly into (−3, 3).
+    Scaling { Standard, Robust, None }
+    Activation { Relu, Tanh, Sigmoid, Gelu, Silu, Selu }
+    OptimizerKind { Adam, Sgd }
+    Schedule { Constant, Cosine }
+    Penalty { L2, L1, ElasticNet }
+    /// `sum` divides λ by the number of training rows.
+    LambdaScale { Mean, Sum }
+    /// Of training's matrix products. `auto` is bf16 where the CPU has it and it costs no accuracy.
+    Precision { Auto, F32, Bf16 }
+    Metric { Loss, WeightedLoss, Accuracy, Precision, Recall, F1, RocAuc, AveragePrecision, Rmse, Mae, R2 }
+}
+
+/// The best loss thought achievable: measured by a probe, unknown, or the user's own figure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reference {
+    Auto,
+    None,
+    Loss(f64),
+    ErrorRate(f64),
+}
+
+/// `false`, or the rule. A request may also say `true`.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum EarlyStopping {
+    Flag(bool),
+    Rule(StoppingRule),
+}
+
+impl EarlyStopping {
+    pub const OFF: Self = Self::Flag(false);
+
+    pub fn rule(&self) -> Option<&StoppingRule> {
+        if let Self::Rule(rule) = self { Some(rule) } else { None }
+    }
+}
+
+/// Written out because an untagged enum cannot say which field of the rule is at fault.
+impl<'de> Deserialize<'de> for EarlyStopping {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct FlagOrRule;
+
+        impl<'de> Visitor<'de> for FlagOrRule {
+            type Value = EarlyStopping;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("true, false or an object")
+            }
+
+            fn visit_bool<E>(self, flag: bool) -> Result<EarlyStopping, E> {
+                Ok(EarlyStopping::Flag(flag))
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<EarlyStopping, M::Error> {
+                StoppingRule::deserialize(MapAccessDeserializer::new(map)).map(EarlyStopping::Rule)
+            }
+        }
+
+        deserializer.deserialize_any(FlagOrRule)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[serde(expecting = "expected \"balanced\", or a weight for each class")]
+pub enum ClassWeights {
+    Balanced,
+    /// A class that is not named weighs 1.
+    #[serde(untagged)]
+    ByName(BTreeMap<String, f64>),
+    /// In the order of the sorted classes.
+    #[serde(untagged)]
+    InOrder(Vec<f64>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[serde(expecting = "expected \"auto\" or a number of threads")]
+pub enum Threads {
+    Auto,
+    #[serde(untagged)]
+    AtMost(usize),
+}
+
+/// The derived schema would tag the variants that serde leaves untagged.
+fn keyword_or(keyword: &str) -> OneOfBuilder {
+    OneOfBuilder::new()
+        .item(ObjectBuilder::new().schema_type(Type::String).enum_values(Some([keyword])))
+}
+
+impl ToSchema for ClassWeights {}
+
+impl PartialSchema for ClassWeights {
+    fn schema() -> RefOr<Schema> {
+        keyword_or("balanced")
+            .item(BTreeMap::<String, f64>::schema())
+            .item(Vec::<f64>::schema())
+            .into()
+    }
+}
+
+impl ToSchema for Threads {}
+
+impl PartialSchema for Threads {
+    fn schema() -> RefOr<Schema> {
+        keyword_or("auto").item(usize::schema()).into()
+    }
+}

@@ -1,0 +1,86 @@
+//! What two jobs must have in common to share their data or their probe.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{Reference, Request, Spec, Task, Threads};
+
+/// Raise it with any change that would give a probe other losses, so that stored ones are not used.
+const PROBE_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DatasetIds {
+    pub main: Uuid,
+    pub validation: Option<Uuid>,
+    pub test: Option<Uuid>,
+}
+
+impl Spec {
+    pub fn datasets(&self) -> DatasetIds {
+        DatasetIds {
+            main: self.dataset,
+            validation: self.split.validation_dataset,
+            test: self.split.test_dataset,
+        }
+    }
+
+    /// Jobs with equal keys can train on one [`crate::Data`].
+    pub fn data_key(&self) -> String {
+        digest(&(
+            self.problem(),
+            &self.features,
+            self.model.embedding_bins,
+            self.stops_on_train_dev(),
+        ))
+    }
+
+    /// Jobs with equal keys can share one [`crate::Probe`]. `None`: this job wants none.
+    pub fn probe_key(&self) -> Option<String> {
+        let split = &self.split;
+        let is_resample =
+            split.fold.is_some() || split.fraction.is_some() || split.bootstrap.is_some();
+        let wanted =
+            self.diagnosis.reference == Reference::Auto && self.has_validation() && !is_resample;
+        let columns = (&self.features.ignore, &self.features.types);
+        wanted.then(|| digest(&(PROBE_VERSION, self.problem(), columns, &self.class_weights)))
+    }
+
+    /// The probe's job: `tuned` on the same rows, columns and class weights.
+    pub(crate) fn probe_body(&self) -> Value {
+        json!({
+            "dataset": self.dataset, "target": self.target, "task": self.task,
+            "target_transform": self.target_transform, "split": self.split,
+            "features": {"ignore": self.features.ignore, "types": self.features.types},
+            "class_weights": self.class_weights,
+        })
+    }
+
+    pub(crate) fn probe_request(&self) -> Request {
+        Request::parse(self.probe_body()).expect("these settings were checked as part of this spec")
+    }
+
+    /// Whether both specs, run to their end, give the same model.
+    pub(crate) fn trains_like(&self, other: &Self) -> bool {
+        let essentials = |spec: &Self| Self {
+            name: None,
+            tags: Vec::new(),
+            positive_class: None,
+            calibration: spec.calibration && spec.task == Task::Classification,
+            threads: Threads::Auto,
+            time_limit_s: None,
+            ..spec.clone()
+        };
+        essentials(self) == essentials(other)
+    }
+
+    fn problem(&self) -> impl Serialize {
+        (self.dataset, &self.target, self.task, self.target_transform, &self.split)
+    }
+}
+
+/// A short name for a value that stays the same between releases.
+pub fn digest(value: &impl Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("settings are plain data");
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&json))
+}

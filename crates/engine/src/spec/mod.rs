@@ -1,0 +1,198 @@
+//! A job's settings: one struct that is the request's schema, the stored spec and training's input.
+
+mod check;
+mod choices;
+mod keys;
+mod presets;
+mod request;
+
+use std::collections::BTreeMap;
+
+use fitwell_dataset::ColumnType;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+pub(crate) use check::MAX_EPOCHS;
+pub use choices::*;
+pub use keys::DatasetIds;
+pub(crate) use keys::digest;
+pub(crate) use presets::DataShape;
+pub use request::Request;
+
+/// Every setting of a job. In a request, those left out come from the preset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Spec {
+    pub dataset: Uuid,
+    /// The column to predict.
+    pub target: String,
+    pub name: Option<String>,
+    pub tags: Vec<String>,
+    pub preset: Preset,
+    /// Seeds the initial weights, the order of the rows, dropout and augmentation.
+    pub seed: u64,
+    pub task: Task,
+    /// Of two classes, the one that precision and recall speak of. By default the rarer.
+    pub positive_class: Option<String>,
+    pub target_transform: TargetTransform,
+    pub features: Features,
+    pub split: Split,
+    pub model: ModelSettings,
+    pub optimizer: Optimizer,
+    pub regularization: Regularization,
+    pub augmentation: Augmentation,
+    pub early_stopping: EarlyStopping,
+    pub class_weights: Option<ClassWeights>,
+    /// Fits a temperature to the validation rows, for `predict`, `evaluate` and export.
+    pub calibration: bool,
+    pub diagnosis: DiagnosisSettings,
+    pub compute_precision: Precision,
+    pub threads: Threads,
+    /// Training ends after this many seconds, and the job still succeeds.
+    pub time_limit_s: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Features {
+    /// Columns to leave out.
+    pub ignore: Vec<String>,
+    /// Overrides the type that a column was read as.
+    pub types: BTreeMap<String, ColumnType>,
+    pub scaling: Scaling,
+    /// Adds a flag for each number that has gaps in the training rows.
+    pub missing_indicators: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Split {
+    /// The share of all rows to validate on. 0 is the final refit.
+    pub validation: f64,
+    /// The share of all rows to seal for `evaluate`.
+    pub test: f64,
+    pub seed: u64,
+    /// A column of `train`, `validation` and `test`.
+    pub column: Option<String>,
+    /// A column whose equal values stay on one side.
+    pub group: Option<String>,
+    /// A column whose latest rows are held out.
+    pub time: Option<String>,
+    pub validation_dataset: Option<Uuid>,
+    pub test_dataset: Option<Uuid>,
+    pub fold: Option<Fold>,
+    /// Trains on this share of the training rows. A smaller share is a part of a larger one.
+    pub fraction: Option<f64>,
+    /// Trains on the resample of the training rows that has this number.
+    pub bootstrap: Option<u32>,
+}
+
+/// Validates on part `index` (from 0) of `of` parts of all but the test rows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Fold {
+    pub index: u32,
+    pub of: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ModelSettings {
+    /// The units of each hidden layer. None is a linear model.
+    pub hidden: Vec<usize>,
+    pub activation: Activation,
+    pub batch_norm: bool,
+    /// Networks trained side by side from different seeds, whose outputs are averaged.
+    pub ensemble: usize,
+    /// Gives each number a learned piecewise-linear embedding over up to this many bins. 0 is none.
+    pub embedding_bins: usize,
+    /// The outputs of each embedding: 4, 8 or 16.
+    pub embedding_width: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Optimizer {
+    pub kind: OptimizerKind,
+    pub learning_rate: f64,
+    pub schedule: Schedule,
+    pub batch_size: usize,
+    pub epochs: u32,
+    /// SGD's.
+    pub momentum: f64,
+    /// Adam's.
+    pub beta2: f64,
+    /// Scores and keeps a running average of the weights that reaches back about this share of the
+    /// steps so far. 0 is none.
+    pub averaging: f64,
+}
+
+/// J = L + λ·[(1 − r)/2·ΣW² + r·Σ|W|], with r from `penalty`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Regularization {
+    pub lambda: f64,
+    pub penalty: Penalty,
+    /// r under `elastic_net`.
+    pub l1_ratio: f64,
+    pub scale: LambdaScale,
+    /// Decoupled decay, as in AdamW.
+    pub weight_decay: f64,
+    pub dropout: f64,
+    pub label_smoothing: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Augmentation {
+    /// The deviation of normal noise added to each scaled number.
+    pub noise: f64,
+    /// α: each row is blended with another by a share drawn from Beta(α, α). 0 is none.
+    pub mixup: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StoppingRule {
+    /// Stops once this many epochs in a row have not beaten the best value by more than `min_delta`.
+    pub patience: u32,
+    pub min_delta: f64,
+    pub monitor: Metric,
+    /// Epochs that do not count against the patience.
+    pub warmup: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DiagnosisSettings {
+    pub reference: Reference,
+}
+
+impl Spec {
+    pub(crate) fn has_validation(&self) -> bool {
+        self.split.validation > 0.0
+            || self.split.validation_dataset.is_some()
+            || self.split.fold.is_some()
+    }
+
+    /// A fold's or a resample's validation rows are its result, so they must not also choose its epoch.
+    pub(crate) fn stops_on_train_dev(&self) -> bool {
+        self.early_stopping.rule().is_some()
+            && (self.split.fold.is_some() || self.split.bootstrap.is_some())
+    }
+
+    /// `None` is as many as there are.
+    pub fn max_threads(&self) -> Option<usize> {
+        match self.threads {
+            Threads::Auto => None,
+            Threads::AtMost(threads) => Some(threads),
+        }
+    }
+}
+
+impl Regularization {
+    /// The factors of ΣW²/2 and of Σ|W| in the cost.
+    pub(crate) fn l2_and_l1(&self, train_rows: usize) -> (f64, f64) {
+        let lambda = match self.scale {
+            LambdaScale::Mean => self.lambda,
+            LambdaScale::Sum => self.lambda / train_rows as f64,
+        };
+        let ratio = match self.penalty {
+            Penalty::L2 => 0.0,
+            Penalty::L1 => 1.0,
+            Penalty::ElasticNet => self.l1_ratio,
+        };
+        (lambda * (1.0 - ratio), lambda * ratio)
+    }
+}

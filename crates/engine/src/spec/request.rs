@@ -1,0 +1,140 @@
+//! A job body: the settings that the user gave, to be laid over a preset's.
+
+use serde_json::{Map, Value, json};
+
+use super::{DatasetIds, Spec, presets};
+use crate::Error;
+use crate::error::{did_you_mean, likeness};
+
+/// What other trainers call our settings.
+const SYNONYMS: [(&str, &str); 8] = [
+    ("lr", "learning_rate"),
+    ("alpha", "lambda"),
+    ("l2", "lambda"),
+    ("l1", "lambda"),
+    ("layers", "hidden"),
+    ("max_iter", "epochs"),
+    ("max_epochs", "epochs"),
+    ("label", "target"),
+];
+
+/// A job body whose fields are all known, of the right type and in range.
+#[derive(Clone, Debug)]
+pub struct Request {
+    given: Map<String, Value>,
+    /// The body over `plain`. What no preset changes, such as the split, is already final here.
+    pub(crate) draft: Spec,
+}
+
+impl Request {
+    pub fn parse(body: Value) -> Result<Self, Error> {
+        let Value::Object(mut given) = body else {
+            return Err(Error::new("invalid_value", "a job is a JSON object"));
+        };
+        let mut template = presets::plain();
+        merge(
+            &mut template,
+            &json!({"early_stopping": presets::stopping_rule(), "split": {"fold": {"index": 0, "of": 0}}}),
+        );
+        refuse_unknown_fields(&given, &template, "", &template)?;
+        if let Some(field) =
+            ["dataset", "target"].into_iter().find(|field| !given.contains_key(*field))
+        {
+            return Err(Error::at(field, "missing_field", format!("`{field}` is required")));
+        }
+        // A class is a string, but one spelled `1` or `true` is naturally sent without quotes.
+        if let Some(class @ (Value::Number(_) | Value::Bool(_))) = given.get_mut("positive_class") {
+            *class = class.to_string().into();
+        }
+        given.entry("preset").or_insert("tuned".into());
+        let draft = lay_over(&given, presets::plain())?;
+        Ok(Self { given, draft })
+    }
+
+    pub fn datasets(&self) -> DatasetIds {
+        self.draft.datasets()
+    }
+
+    pub(crate) fn over(&self, preset: Value) -> Result<Spec, Error> {
+        lay_over(&self.given, preset)
+    }
+
+    /// Whether the user gave the setting at this dotted path.
+    pub(crate) fn gives(&self, path: &str) -> bool {
+        let mut names = path.split('.');
+        let first = names.next().and_then(|name| self.given.get(name));
+        first.and_then(|first| names.try_fold(first, |value, name| value.get(name))).is_some()
+    }
+}
+
+fn lay_over(given: &Map<String, Value>, mut preset: Value) -> Result<Spec, Error> {
+    let mut given = Value::Object(given.clone());
+    if let Some(stopping) = given.get_mut("early_stopping").filter(|stopping| **stopping != false) {
+        if *stopping == true {
+            *stopping = json!({});
+        }
+        if !preset["early_stopping"].is_object() {
+            preset["early_stopping"] = presets::stopping_rule();
+        }
+    }
+    merge(&mut preset, &given);
+    let spec: Spec = serde_path_to_error::deserialize(preset).map_err(|error| {
+        let field = error.path().to_string();
+        Error::at(&field, "invalid_value", format!("`{field}`: {}", error.inner()))
+    })?;
+    spec.check()?;
+    Ok(spec)
+}
+
+/// Objects merge field by field; anything else replaces.
+pub(super) fn merge(base: &mut Value, over: &Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (name, value) in over {
+                merge(base.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over.clone(),
+    }
+}
+
+/// An object that is empty in the template, such as `features.types`, takes any names.
+fn refuse_unknown_fields(
+    given: &Map<String, Value>,
+    known: &Value,
+    prefix: &str,
+    template: &Value,
+) -> Result<(), Error> {
+    for (name, value) in given {
+        let path = format!("{prefix}{name}");
+        match (known.get(name), value) {
+            (None, _) => {
+                let detail =
+                    format!("there is no setting `{path}`{}", suggestion(name, prefix, template));
+                return Err(Error::at(&path, "unknown_field", detail));
+            }
+            (Some(known @ Value::Object(fields)), Value::Object(given)) if !fields.is_empty() => {
+                refuse_unknown_fields(given, known, &format!("{path}."), template)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The setting most like `name`, wherever it belongs; a tie goes to the object that it was put in.
+fn suggestion(name: &str, prefix: &str, template: &Value) -> String {
+    let name = SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours);
+    let (mut candidates, mut objects) = (Vec::new(), vec![(String::new(), template)]);
+    while let Some((parent, object)) = objects.pop() {
+        for (field, value) in object.as_object().into_iter().flatten() {
+            let bonus = if parent == prefix { 0.05 } else { 0.0 };
+            candidates.push((
+                format!("{parent}{field}"),
+                likeness(name, field).map(|score| score + bonus),
+            ));
+            objects.push((format!("{parent}{field}."), value));
+        }
+    }
+    did_you_mean(candidates.iter().map(|(path, score)| (&**path, *score)))
+}

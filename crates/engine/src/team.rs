@@ -1,0 +1,65 @@
+//! The threads of one run, each with buffers of its own.
+
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::kernel::FlushDenormals;
+
+pub struct Team<B> {
+    /// `None`: the calling thread works alone.
+    pool: Option<ThreadPool>,
+    buffers: Vec<Mutex<B>>,
+}
+
+impl<B: Send> Team<B> {
+    /// Works alone if the system has no more threads to give.
+    pub fn new(threads: usize, new_buffers: impl Fn() -> B) -> Self {
+        let builder = ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|index| format!("train-{index}"))
+            .start_handler(|_| std::mem::forget(FlushDenormals::begin()));
+        let pool = if threads > 1 { builder.build().ok() } else { None };
+        Self { pool, buffers: (0..threads.max(1)).map(|_| Mutex::new(new_buffers())).collect() }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.buffers.len()
+    }
+
+    pub fn is_parallel(&self) -> bool {
+        self.pool.is_some()
+    }
+
+    /// Runs `work` on the team. Doing so once around many parallel loops saves waking it for each.
+    pub fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        match &self.pool {
+            Some(pool) => pool.install(work),
+            None => {
+                let _flush = FlushDenormals::begin();
+                work()
+            }
+        }
+    }
+
+    /// Lends this thread's buffers to `work`, which must not start a parallel loop.
+    pub fn with_buffers<R>(&self, work: impl FnOnce(&mut B) -> R) -> R {
+        let thread = self.pool.as_ref().and_then(ThreadPool::current_thread_index).unwrap_or(0);
+        work(&mut self.buffers[thread].lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Calls `work` with the number of each chunk of `items`, the chunk, and a thread's buffers.
+    pub fn for_each_chunk<T: Send>(
+        &self,
+        items: &mut [T],
+        size: usize,
+        work: impl Fn(usize, &mut [T], &mut B) + Sync,
+    ) {
+        let work = |(index, chunk)| self.with_buffers(|buffers| work(index, chunk, buffers));
+        match &self.pool {
+            Some(pool) => pool.install(|| items.par_chunks_mut(size).enumerate().for_each(work)),
+            None => self.run(|| items.chunks_mut(size).enumerate().for_each(work)),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The end of a run: keep the right weights, score them in f32 on every row, and calibrate.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{CurvePoint, StoppedBy, Trainer, diverged};
+use crate::Error;
+use crate::data::{Data, Side};
+use crate::kernel::Backend;
+use crate::model::Model;
+use crate::network::{Head, Network, Outputs, Role};
+use crate::score::calibration::fit_temperature;
+use crate::score::ranking::best_threshold;
+use crate::score::{Scored, Scores};
+
+/// Dead units are looked for on at most this many rows.
+const DEAD_UNIT_ROWS: usize = 1024;
+
+pub struct Trained {
+    pub model: Model,
+    pub result: JobResult,
+    pub(crate) evidence: Evidence,
+}
+
+/// The kept model, scored in f32 on all rows of each split.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobResult {
+    pub best_epoch: Option<u32>,
+    pub epochs_run: u32,
+    pub stopped_by: StoppedBy,
+    /// The share of the weights that are exactly zero.
+    pub sparsity: f64,
+    pub train: Scores,
+    pub validation: Option<Scores>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub train_dev: Option<Scores>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibrated: Option<Calibrated>,
+    /// Of two classes: the `threshold` for `predict` that gives the validation rows their best F1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_threshold: Option<f64>,
+    pub rows: RowCounts,
+}
+
+/// The scores with the logits divided by `temperature`, as `predict` and `evaluate` have them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Calibrated {
+    pub temperature: f64,
+    pub validation: Scores,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RowCounts {
+    pub train: usize,
+    pub validation: usize,
+    pub train_dev: usize,
+}
+
+/// What the diagnosis goes by.
+pub(crate) struct Evidence {
+    pub data: Arc<Data>,
+    pub curve: Vec<CurvePoint>,
+    pub train: RowScores,
+    pub validation: Option<RowScores>,
+    pub train_dev: Option<RowScores>,
+    /// The losses that the model would give as a probe: on `train_dev` if there is one, or else calibrated.
+    pub as_probe: Vec<f32>,
+    pub dead_share: f64,
+    /// The λ term of the kept weights' cost.
+    pub penalty: f64,
+}
+
+pub(crate) struct RowScores {
+    /// A regression's are of the standardised target.
+    pub losses: Vec<f32>,
+    pub predictions: Vec<f32>,
+}
+
+impl Trainer {
+    /// Early stopping keeps the best epoch's weights, whatever `stopped_by` is.
+    pub fn finish(self, stopped_by: StoppedBy, threads: usize) -> Result<Trained, Error> {
+        let (epochs_run, best_epoch) = (self.epochs_run(), self.progress.stopper.best_epoch());
+        let Self { recipe, data, scorer, learners, mut best, progress, .. } = self;
+        if best.is_empty() || best_epoch.is_none() {
+            best = learners
+                .into_iter()
+                .map(|learner| learner.scored().repacked(Backend::f32(), Role::Predicting))
+                .collect();
+        } else {
+            drop(learners);
+            best.iter_mut().for_each(Network::pack);
+        }
+        let mut model = Model::new(data.encoder.clone(), scorer, best);
+
+        let outputs_of = |side: &Side| model.outputs(&data.records, &side.rows, threads);
+        let score = |side: &Side, outputs: &Outputs| {
+            let Scored { scores, losses, predictions } =
+                model.scorer.score_fully(outputs, &side.targets, 1.0);
+            (scores, RowScores { losses, predictions })
+        };
+        let (train, train_rows) = score(&data.train, &outputs_of(&data.train));
+        let [validation, train_dev] = [&data.validation, &data.train_dev]
+            .map(|side| side.as_ref().map(|side| (side, outputs_of(side))));
+        let [(validation_scores, validation_rows), (train_dev_scores, train_dev_rows)] =
+            [&validation, &train_dev].map(|held_out| {
+                held_out.as_ref().map(|(side, outputs)| score(side, outputs)).unzip()
+            });
+        if ![Some(&train), validation_scores.as_ref()]
+            .into_iter()
+            .flatten()
+            .all(|scores| scores.loss.is_finite())
+        {
+            return Err(diverged(epochs_run + 1));
+        }
+
+        let (mut calibrated, mut threshold, mut as_probe) = (None, None, Vec::new());
+        if let Some((side, outputs)) = &validation {
+            let (like_side, like_outputs) =
+                train_dev.as_ref().map_or((side, outputs), |(side, outputs)| (side, outputs));
+            if recipe.spec.calibration {
+                let (fitted, fitted_outputs) = if recipe.spec.stops_on_train_dev() {
+                    (like_side, like_outputs)
+                } else {
+                    (side, outputs)
+                };
+                model.temperature = fit_temperature(&model.scorer, fitted_outputs, &fitted.targets);
+                let validation =
+                    model.scorer.score_fully(outputs, &side.targets, model.temperature).scores;
+                calibrated = Some(Calibrated { temperature: model.temperature.into(), validation });
+            }
+            if outputs.head() == Head::Binary {
+                threshold = best_threshold(
+                    outputs,
+                    &side.targets,
+                    model.temperature,
+                    model.scorer.positive,
+                );
+            }
+            // A temperature fitted to other rows than these would only make the probe worse.
+            let temperature = if train_dev.is_some() { 1.0 } else { model.temperature };
+            as_probe = like_outputs.losses_and_predictions(&like_side.targets, temperature).0;
+        }
+
+        let mean = |of: &dyn Fn(&Network) -> f64| {
+            model.members.iter().map(of).sum::<f64>() / model.members.len() as f64
+        };
+        let count = |side: &Option<Side>| side.as_ref().map_or(0, |side| side.rows.len());
+        let result = JobResult {
+            best_epoch,
+            epochs_run,
+            stopped_by,
+            sparsity: mean(&Network::sparsity),
+            train,
+            validation: validation_scores,
+            train_dev: train_dev_scores,
+            calibrated,
+            best_threshold: threshold,
+            rows: RowCounts {
+                train: data.train_rows(),
+                validation: count(&data.validation),
+                train_dev: count(&data.train_dev),
+            },
+        };
+        let spaced: Vec<u32> = data
+            .train
+            .rows
+            .iter()
+            .copied()
+            .step_by(data.train_rows().div_ceil(DEAD_UNIT_ROWS))
+            .collect();
+        let evidence = Evidence {
+            curve: progress.curve,
+            train: train_rows,
+            validation: validation_rows,
+            train_dev: train_dev_rows,
+            as_probe,
+            dead_share: model.members[0].dead_share(&data.records, &spaced),
+            penalty: mean(&|member| recipe.penalty(member.magnitudes())),
+            data: Arc::clone(&data),
+        };
+        Ok(Trained { model, result, evidence })
+    }
+}
