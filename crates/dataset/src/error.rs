@@ -44,6 +44,19 @@ impl Error {
     pub(crate) fn invalid(code: &'static str, detail: impl Into<String>) -> Self {
         Self { code, field: None, detail: detail.into(), kind: ErrorKind::Invalid }
     }
+
+    pub(crate) fn too_large(code: &'static str, detail: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::TooLarge, ..Self::invalid(code, detail) }
+    }
+
+    /// A container that its library could not read.
+    pub(crate) fn damaged(format: &str, cause: impl fmt::Display) -> Self {
+        Self::invalid("damaged_file", format!("the {format} file cannot be read: {cause}"))
+    }
+
+    pub(crate) fn on(self, field: &str) -> Self {
+        Self { field: Some(field.to_owned()), ..self }
+    }
 }
 
 impl fmt::Display for Error {
@@ -64,4 +77,36 @@ impl From<io::Error> for Error {
             kind: ErrorKind::Io(error.kind()),
         })
     }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        io::Error::other(error)
+    }
+}
+
+/// A user's text as a message shows it: in backticks, and cut short if it is long.
+pub(crate) fn quoted(text: &str) -> String {
+    const SHOWN_CHARS: usize = 60;
+    match text.char_indices().nth(SHOWN_CHARS) {
+        Some((end, _)) => format!("`{}…`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}
+
+/// How many examples a message gives.
+pub(crate) const EXAMPLES: usize = 5;
+
+/// The first few of `total` items, and how many more there are.
+pub(crate) fn listed(items: impl IntoIterator<Item = String>, total: usize) -> String {
+    let shown: Vec<String> = items.into_iter().take(EXAMPLES).collect();
+    match total.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// "1 row", "2 rows".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

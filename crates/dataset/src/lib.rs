@@ -1,14 +1,21 @@
 //! Bytes to typed columns, and their profile. No learning, HTTP or SQL.
+//!
+//! `format` finds the rows in a file and pushes their cells into a `grid`; `infer` decides what
+//! each column is, with the help of `cell`, and makes the `table`.
 
 mod cell;
 mod error;
+mod format;
+mod grid;
+mod infer;
 mod options;
 mod table;
 
 use std::path::Path;
 
-pub use cell::number::Decimal;
 pub use error::{Error, ErrorKind, Warning};
+use format::Input;
+use options::Settings;
 pub use options::{Format, Limits, ReadOptions};
 pub use table::{ColumnProfile, ColumnType, Labels, MISSING, Reading, Table, Values};
 
@@ -21,16 +28,14 @@ pub struct Parsed {
     pub format: Format,
 }
 
-/// Reads a table from a file of any supported format, which is told from its bytes.
+/// Reads a table from a file of any supported format, which is told from its bytes. A large
+/// compressed file is unpacked into a nameless temporary file beside it.
 pub fn read_file(path: &Path, options: &ReadOptions, limits: &Limits) -> Result<Parsed, Error> {
-    read_bytes(&std::fs::read(path)?, options, limits)
+    let settings = Settings::new(options, limits, path.parent())?;
+    format::read(&Input::open(path)?, &settings)
 }
 
 /// Like [`read_file`], for bytes that are already in memory.
-pub fn read_bytes(
-    _bytes: &[u8],
-    _options: &ReadOptions,
-    _limits: &Limits,
-) -> Result<Parsed, Error> {
-    Err(Error::invalid("unsupported_format", "this build reads no file format"))
+pub fn read_bytes(bytes: &[u8], options: &ReadOptions, limits: &Limits) -> Result<Parsed, Error> {
+    format::read(&Input::from(bytes.to_vec()), &Settings::new(options, limits, None)?)
 }

@@ -1,9 +1,16 @@
 //! What the caller says about a file, and what was detected.
 
+use std::path::Path;
+
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Reading;
+use crate::cell::date::DateFormat;
+use crate::cell::number::Decimal;
+use crate::error::quoted;
+use crate::format::Delimiter;
+use crate::{Error, Reading};
 
 /// Overrides of what would be detected.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
@@ -36,6 +43,8 @@ pub struct Limits {
     pub cell_bytes: usize,
     /// Distinct values of one category column.
     pub categories: usize,
+    /// Bytes that the typed columns may take in memory while the file is read.
+    pub table_bytes: u64,
 }
 
 impl Default for Limits {
@@ -45,8 +54,105 @@ impl Default for Limits {
             columns: 50_000,
             cell_bytes: 1 << 20,
             categories: 10_000_000,
+            table_bytes: 8 << 30,
         }
     }
+}
+
+impl Limits {
+    pub(crate) fn check_decompressed(&self, bytes: u64) -> Result<(), Error> {
+        let limit = self.decompressed_bytes;
+        refuse_if(bytes > limit, "decompressed_too_large", || {
+            format!("the file decompresses to more than the limit of {limit} bytes")
+        })
+    }
+
+    pub(crate) fn check_columns(&self, columns: usize) -> Result<(), Error> {
+        refuse_if(columns > self.columns, "too_many_columns", || {
+            format!("the table has more than the limit of {} columns", self.columns)
+        })
+    }
+
+    pub(crate) fn check_cell(&self, bytes: usize, place: &str, number: u64) -> Result<(), Error> {
+        let limit = self.cell_bytes;
+        refuse_if(bytes > limit, "cell_too_long", || {
+            format!("{place} {number} has a cell longer than the limit of {limit} bytes")
+        })
+    }
+
+    pub(crate) fn check_categories(&self, column: &str, distinct: usize) -> Result<(), Error> {
+        refuse_if(distinct > self.categories, "too_many_categories", || {
+            let (column, limit) = (quoted(column), self.categories);
+            format!("column {column} has {distinct} distinct categories; the limit is {limit}")
+        })
+    }
+
+    pub(crate) fn check_table(&self, bytes: u64) -> Result<(), Error> {
+        refuse_if(bytes > self.table_bytes, "table_too_large", || {
+            format!("the table needs more than the limit of {} bytes of memory", self.table_bytes)
+        })
+    }
+}
+
+fn refuse_if(over: bool, code: &'static str, detail: impl Fn() -> String) -> Result<(), Error> {
+    if over { Err(Error::too_large(code, detail())) } else { Ok(()) }
+}
+
+/// The options once they are checked, with the limits.
+#[derive(Clone)]
+pub(crate) struct Settings<'a> {
+    pub delimiter: Option<Delimiter>,
+    pub decimal: Option<Decimal>,
+    pub header: Option<bool>,
+    pub encoding: Option<&'static Encoding>,
+    pub date_format: Option<DateFormat>,
+    pub sheet: Option<&'a str>,
+    pub expected: &'a [Reading],
+    pub limits: &'a Limits,
+    /// Where temporary files go, if not in the system's directory.
+    pub scratch: Option<&'a Path>,
+}
+
+impl<'a> Settings<'a> {
+    pub fn new(
+        options: &'a ReadOptions,
+        limits: &'a Limits,
+        scratch: Option<&'a Path>,
+    ) -> Result<Self, Error> {
+        let delimiters = "one ASCII character, or comma, semicolon, tab, pipe or space";
+        let encodings = "a name such as utf-8, windows-1252 or utf-16le";
+        let date_formats = "dmy, mdy, ymd, or a pattern with a year such as %d/%m/%Y";
+        let encoding = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+        Ok(Self {
+            delimiter: check("delimiter", &options.delimiter, delimiters, Delimiter::named)?,
+            decimal: check("decimal", &options.decimal, "`.` or `,`", Decimal::named)?,
+            header: options.header,
+            encoding: check("encoding", &options.encoding, encodings, encoding)?,
+            date_format: check(
+                "date_format",
+                &options.date_format,
+                date_formats,
+                DateFormat::named,
+            )?,
+            sheet: options.sheet.as_deref(),
+            expected: &options.expected,
+            limits,
+            scratch,
+        })
+    }
+}
+
+fn check<T>(
+    field: &str,
+    given: &Option<String>,
+    allowed: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let refuse = |given| {
+        let detail = format!("`{field}` must be {allowed}, but is {}", quoted(given));
+        Error::invalid("invalid_option", detail).on(field)
+    };
+    given.as_deref().map(|given| parse(given).ok_or_else(|| refuse(given))).transpose()
 }
 
 /// What kind of file it was.
@@ -65,4 +171,10 @@ pub struct Format {
     pub header: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
+}
+
+impl Format {
+    pub(crate) fn of(kind: &str) -> Self {
+        Self { kind: kind.to_owned(), ..Self::default() }
+    }
 }

@@ -1,4 +1,6 @@
-//! What the text of one cell can mean: a number, a date, or nothing.
+//! What the text of one cell can mean: a number, a date, a label, or nothing.
 
 pub mod date;
+pub mod label;
+pub mod missing;
 pub mod number;

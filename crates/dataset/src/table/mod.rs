@@ -1,5 +1,6 @@
 //! Typed columns, held in memory or read on demand from a stored file.
 
+mod identifier;
 mod profile;
 mod reading;
 mod stored;
@@ -15,8 +16,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub(crate) use identifier::is_id_name;
 pub use profile::ColumnProfile;
 pub use reading::Reading;
+pub(crate) use reading::{MOST_SPELLINGS, Notation};
 use stored::Stored;
 pub(crate) use strings::Strings;
 
@@ -131,6 +134,13 @@ pub(crate) fn expand(values: &[f64], codes: &[u32]) -> Vec<f64> {
     codes.iter().map(|&code| values.get(code as usize).copied().unwrap_or(f64::NAN)).collect()
 }
 
+/// Gives each row the new code of its level.
+pub(crate) fn recode(codes: &mut [u32], new_codes: &[u32]) {
+    for code in codes {
+        *code = new_codes.get(*code as usize).copied().unwrap_or(MISSING);
+    }
+}
+
 fn json_number(value: f64) -> Value {
     let is_whole = value.fract() == 0.0 && value.abs() <= LARGEST_EXACT;
     if is_whole { (value as i64).into() } else { value.into() }
@@ -237,6 +247,16 @@ impl Table {
             Cells::Numbers(values) => label_numbers(values, |value| value.to_string()),
             Cells::Empty => Labels { levels: Vec::new(), codes: vec![MISSING; self.rows] },
         }))
+    }
+
+    /// Like [`Table::labels`], but spelled as in the file that `reading` came from: `1` here is
+    /// `1.0` if it was so there, and `true` is `True`.
+    pub fn labels_as(&self, column: usize, reading: &Reading) -> Result<Labels, Error> {
+        let Labels { levels, mut codes } = self.labels(column)?.into_owned();
+        let respelled: Labels =
+            reading.respell(&levels, &self.readings[column]).into_iter().collect();
+        recode(&mut codes, &respelled.codes);
+        Ok(Labels { levels: respelled.levels, codes })
     }
 
     /// The rows in the range that exist, each with one value per column.

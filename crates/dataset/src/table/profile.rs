@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Cells, ColumnType, MISSING, Reading};
+use super::{Cells, ColumnType, MISSING, Reading, identifier};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ColumnProfile {
@@ -44,7 +44,12 @@ impl ColumnProfile {
                 profile.missing = codes.iter().filter(|&&code| code == MISSING).count();
                 profile.distinct = Some(levels.len());
             }
-            _ => profile.summarise(&cells.numbers(reading, rows)),
+            _ => {
+                let values = cells.numbers(reading, rows);
+                profile.summarise(&values);
+                profile.identifier = reading.kind == ColumnType::Number
+                    && identifier::is_identifier(&reading.name, cells, &values);
+            }
         }
         profile
     }

@@ -1,25 +1,85 @@
 //! How a column was read, so that a later file can be read the same way.
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::ColumnType;
-use crate::cell::number::{self, Decimal};
+use crate::cell::date::{self, DateFormat};
+use crate::cell::label;
+use crate::cell::number::{self, Decimal, NumberFormat};
+
+/// A reading remembers the spellings of a column that has no more labels than this.
+pub const MOST_SPELLINGS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub name: String,
+    /// What the column is used as. Changing it does not change how cells are understood.
     pub kind: ColumnType,
-    #[serde(default)]
-    pub(crate) decimal: Decimal,
+    pub(crate) notation: Notation,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) spellings: Vec<String>,
+}
+
+/// How the cells of a column are written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notation {
+    Words,
+    Number(NumberFormat),
+    Date(DateFormat),
 }
 
 impl Reading {
+    /// The reading of a column in plain notation: decimal points and ISO dates.
     pub fn new(name: impl Into<String>, kind: ColumnType) -> Self {
-        Self { name: name.into(), kind, decimal: Decimal::Point }
+        let notation = match kind {
+            ColumnType::Number => Notation::Number(NumberFormat::default()),
+            ColumnType::Datetime => Notation::Date(DateFormat::Plain),
+            ColumnType::Category | ColumnType::Text | ColumnType::Empty => Notation::Words,
+        };
+        Self { name: name.into(), kind, notation, spellings: Vec::new() }
     }
 
     /// The number that a label stands for, or NaN.
     pub(crate) fn value(&self, label: &str) -> f64 {
-        number::parse(label, self.decimal).unwrap_or(f64::NAN)
+        let decimal = match &self.notation {
+            Notation::Number(format) => format.decimal.unwrap_or(Decimal::Point),
+            _ => Decimal::Point,
+        };
+        let number = number::parse_either(label, decimal).map(|number| number.value);
+        number.or_else(|| date::parse(label, &DateFormat::Plain)).unwrap_or(f64::NAN)
+    }
+
+    /// Labels of a column that was read as `source`, each in this reading's spelling of it.
+    pub(crate) fn respell(&self, labels: &[String], source: &Reading) -> Vec<String> {
+        let is_numeric = matches!(self.notation, Notation::Number(_));
+        let key = |label: &str, reading: &Reading| match reading.value(label) {
+            value if is_numeric && value.abs() < super::LARGEST_EXACT => (value + 0.0).to_string(),
+            _ => label::fold(label),
+        };
+        let known: HashSet<&str> = self.spellings.iter().map(String::as_str).collect();
+        let has_nothing_to_do = known.is_empty() && !is_numeric;
+        if has_nothing_to_do || labels.iter().all(|label| known.contains(label.as_str())) {
+            return labels.to_vec();
+        }
+        // `None` where two spellings share a key, as `Aa` and `aa` do.
+        let mut by_key: HashMap<String, Option<&String>> = HashMap::default();
+        for spelling in &self.spellings {
+            by_key
+                .entry(key(spelling, self))
+                .and_modify(|one| *one = None)
+                .or_insert(Some(spelling));
+        }
+        let respell = |label: &String| {
+            let key = key(label, source);
+            match by_key.get(&key) {
+                Some(Some(spelling)) => (*spelling).clone(),
+                // A number column that remembers no spellings has them in the shortest form.
+                None if known.is_empty() && !number::is_code(label) => key,
+                _ => label.clone(),
+            }
+        };
+        labels.iter().map(respell).collect()
     }
 }

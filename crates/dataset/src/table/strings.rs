@@ -12,6 +12,12 @@ impl Strings {
         self.ends.len()
     }
 
+    /// What they take in memory.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(self.ends.as_slice())
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> &str {
         let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.text[start as usize..self.ends[index] as usize]

@@ -1,0 +1,65 @@
+//! The spellings of a missing value.
+
+/// Missing in any column. These are exact, because `Na` is sodium and `Nan` is a name.
+pub fn is_always_missing(text: &str) -> bool {
+    matches!(
+        text,
+        "" | "?"
+            | "NA"
+            | "N/A"
+            | "n/a"
+            | "#N/A"
+            | "#NA"
+            | "<NA>"
+            | "NaN"
+            | "nan"
+            | "NaT"
+            | "NULL"
+            | "null"
+            | "\\N"
+    )
+}
+
+/// Missing among numbers or dates. Among labels most of these are labels too, as `None` is.
+pub fn is_missing_value(text: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "nan",
+        "-nan",
+        "null",
+        "(null)",
+        "none",
+        "nil",
+        "missing",
+        "unknown",
+        "undefined",
+        "not available",
+        "not applicable",
+        "no data",
+        "nd",
+        "n/d",
+        "n.d.",
+        "k.a.",
+        "(blank)",
+        "0000-00-00",
+        "0000-00-00 00:00:00",
+    ];
+    let is_filler =
+        |character| matches!(character, '-' | '–' | '—' | '.' | '…' | '?' | '*' | '_' | ':');
+    is_always_missing(text)
+        || text.chars().all(is_filler)
+        || WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// What a calculation leaves when it fails. It is reported, but says nothing against the column
+/// being one of numbers.
+pub fn is_failed_calculation(text: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "inf", "infinity", "∞", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV",
+    ];
+    let text = text.trim_start_matches(['-', '+']);
+    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+}

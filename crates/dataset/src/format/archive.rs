@@ -1,0 +1,179 @@
+//! gzip and zip. What a file unpacks to is measured, never taken from its own headers.
+
+use std::io::{BufReader, Read};
+
+use flate2::read::MultiGzDecoder;
+use zip::ZipArchive;
+
+use super::input::{Input, MOST_BYTES_IN_MEMORY, Spool};
+use super::unsupported;
+use crate::error::{listed, quoted};
+use crate::options::Settings;
+use crate::{Error, Limits, Warning};
+
+type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
+
+pub fn gunzip(input: &Input, settings: &Settings) -> Result<Input, Error> {
+    unpack(settings, |sink| pour("gzip", MultiGzDecoder::new(input.at(0)), sink))
+}
+
+/// Keeps a small result at once. A large one is first only measured, so that a bomb is refused
+/// before it costs any disk.
+fn unpack(
+    settings: &Settings,
+    mut pour: impl FnMut(Sink) -> Result<(), Error>,
+) -> Result<Input, Error> {
+    let (mut start, mut total) = (Vec::new(), 0);
+    pour(&mut |bytes| {
+        total += bytes.len() as u64;
+        if total <= MOST_BYTES_IN_MEMORY as u64 {
+            start.extend_from_slice(bytes);
+        }
+        settings.limits.check_decompressed(total)
+    })?;
+    if total == start.len() as u64 {
+        return Ok(start.into());
+    }
+    drop(start);
+    let mut spool = Spool::new(settings);
+    pour(&mut |bytes| spool.push(bytes))?;
+    Ok(spool.finish()?)
+}
+
+fn pour(format: &str, mut reader: impl Read, sink: Sink) -> Result<(), Error> {
+    let mut block = vec![0; 1 << 17];
+    loop {
+        match reader.read(&mut block).map_err(|cause| Error::damaged(format, cause))? {
+            0 => return Ok(()),
+            count => sink(&block[..count])?,
+        }
+    }
+}
+
+pub struct Zip {
+    archive: ZipArchive<BufReader<Input>>,
+    /// Its files, without folders and what an operating system hides there.
+    pub names: Vec<String>,
+}
+
+pub enum Contents {
+    Workbook,
+    Arrays,
+    Files,
+}
+
+/// The file to read from a zip.
+pub struct Member {
+    pub name: String,
+    pub was_asked_for: bool,
+    pub warning: Option<Warning>,
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::damaged("zip", cause)
+}
+
+fn base_name(name: &str) -> &str {
+    name.rsplit(['/', '\\']).next().unwrap_or(name)
+}
+
+fn has_extension(name: &str, extensions: &[&str]) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, last)| extensions.iter().any(|one| one.eq_ignore_ascii_case(last)))
+}
+
+impl Zip {
+    pub fn open(input: &Input) -> Result<Self, Error> {
+        let archive = ZipArchive::new(BufReader::new(input.at(0))).map_err(damaged)?;
+        let is_hidden = |name: &str| {
+            let base = base_name(name);
+            name.starts_with("__MACOSX")
+                || base.starts_with('.')
+                || matches!(base, "" | "Thumbs.db")
+        };
+        let names = archive.file_names().map(|name| Ok(name.map_err(damaged)?.into_owned()));
+        let mut names = names.collect::<Result<Vec<String>, Error>>()?;
+        names.retain(|name| !is_hidden(name));
+        Ok(Self { archive, names })
+    }
+
+    pub fn contents(&self) -> Result<Contents, Error> {
+        let has = |wanted: &str| self.names.iter().any(|name| name == wanted);
+        let count =
+            |extensions| self.names.iter().filter(|name| has_extension(name, extensions)).count();
+        if has("xl/workbook.xml") {
+            Ok(Contents::Workbook)
+        } else if has("[Content_Types].xml") || (has("mimetype") && has("content.xml")) {
+            Err(unsupported("an office document, but no .xlsx workbook; save it as .xlsx or CSV"))
+        } else if self.names.is_empty() {
+            Err(Error::invalid("empty_file", "the zip holds no files"))
+        } else if count(&["npy"]) == self.names.len() {
+            Ok(Contents::Arrays)
+        } else if count(&["png", "jpg", "jpeg", "gif", "bmp", "webp", "tif", "tiff"]) * 2
+            > self.names.len()
+        {
+            Err(unsupported("a zip of images; image sets cannot be read yet, only tables"))
+        } else {
+            Ok(Contents::Files)
+        }
+    }
+
+    /// The file that was asked for, or else the only one that looks like a table.
+    pub fn choose(&self, asked: Option<&str>) -> Result<Member, Error> {
+        const TABLES: &[&str] = &[
+            "csv", "tsv", "tab", "data", "dat", "json", "jsonl", "ndjson", "xlsx", "parquet",
+            "npz", "gz",
+        ];
+        let is_asked =
+            |name: &&String| asked.is_some_and(|asked| *name == asked || base_name(name) == asked);
+        if let Some(name) = self.names.iter().find(is_asked) {
+            return Ok(Member { name: name.clone(), was_asked_for: true, warning: None });
+        }
+        let is_note = |name: &str| {
+            ["readme", "licen"]
+                .iter()
+                .any(|start| base_name(name).to_lowercase().starts_with(start))
+        };
+        let mut candidates: Vec<&String> =
+            self.names.iter().filter(|name| has_extension(name, TABLES)).collect();
+        if candidates.is_empty() {
+            candidates =
+                self.names.iter().filter(|name| self.names.len() == 1 || !is_note(name)).collect();
+        }
+        let [name] = candidates[..] else {
+            let all = listed(self.names.iter().map(|name| quoted(name)), self.names.len());
+            let detail =
+                format!("the zip holds several files ({all}); name the table with `sheet`");
+            return Err(Error::invalid("ambiguous_archive", detail).on("sheet"));
+        };
+        let others = self.names.iter().filter(|other| *other != name).map(|other| quoted(other));
+        let warning = (self.names.len() > 1).then(|| {
+            let others = listed(others, self.names.len() - 1);
+            Warning::new(
+                "other_files",
+                format!("{} was read from the zip, and not {others}.", quoted(name)),
+            )
+        });
+        Ok(Member { name: name.clone(), was_asked_for: false, warning })
+    }
+
+    pub fn unpack(&mut self, name: &str, settings: &Settings) -> Result<Input, Error> {
+        unpack(settings, |sink| pour("zip", self.archive.by_name(name).map_err(damaged)?, sink))
+    }
+
+    /// For a zip that a library will unpack by itself, and partly into memory.
+    pub fn check_size(&mut self, limits: &Limits) -> Result<(), Error> {
+        let mut total = 0;
+        for index in 0..self.archive.len() {
+            let member = self.archive.by_index(index).map_err(damaged)?;
+            let is_streamed = member.name().is_ok_and(|name| name.contains("worksheets/"));
+            let before = total;
+            pour("zip", member, &mut |bytes| {
+                total += bytes.len() as u64;
+                limits.check_decompressed(total)?;
+                limits.check_table(if is_streamed { 0 } else { total - before })
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Puts the values of JSON objects into a grid, a column for each key.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use foldhash::HashMap;
+
+use crate::cell::number::write_unambiguously;
+use crate::error::{listed, quoted};
+use crate::grid::names::name_columns;
+use crate::grid::{Column, Grid};
+use crate::options::Settings;
+use crate::table::{LARGEST_EXACT, Notation};
+use crate::{Error, Warning, infer};
+
+/// After this many rows, columns of numbers and dates stop being kept as text.
+const ROWS_BEFORE_TYPING: usize = 2048;
+
+pub struct Records<'a> {
+    pub grid: Grid,
+    /// The key being read; inside nested objects, the keys joined by points.
+    pub path: String,
+    paths: Vec<String>,
+    positions: HashMap<String, usize>,
+    /// Keys mostly come in one order, so the column after the last one is tried first.
+    next: usize,
+    lists: BTreeSet<String>,
+    scratch: String,
+    settings: &'a Settings<'a>,
+    keep_as_text: &'a [usize],
+}
+
+impl<'a> Records<'a> {
+    pub fn new(settings: &'a Settings<'a>, keep_as_text: &'a [usize]) -> Self {
+        Self {
+            grid: Grid::new(Vec::new(), "line"),
+            path: String::new(),
+            paths: Vec::new(),
+            positions: HashMap::default(),
+            next: 0,
+            lists: BTreeSet::new(),
+            scratch: String::new(),
+            settings,
+            keep_as_text,
+        }
+    }
+
+    pub fn push_text(&mut self, text: &str, line: u64) -> Result<(), Error> {
+        let at = self.column(line)?;
+        self.grid.columns[at].push(text);
+        Ok(())
+    }
+
+    /// `spelling` is how the value is written, should its column still be text.
+    pub fn push_number(
+        &mut self,
+        value: f64,
+        spelling: std::fmt::Arguments,
+        line: u64,
+    ) -> Result<(), Error> {
+        let at = self.column(line)?;
+        match &mut self.grid.columns[at] {
+            Column::Typed(typed)
+                if matches!(typed.notation, Notation::Number(_)) && value.abs() < LARGEST_EXACT =>
+            {
+                typed.push_value(value);
+            }
+            column => {
+                self.scratch.clear();
+                write_unambiguously(&mut self.scratch, spelling);
+                column.push(&self.scratch);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn push_list(&mut self, line: u64) -> Result<(), Error> {
+        if !self.lists.contains(&self.path) {
+            self.lists.insert(self.path.clone());
+        }
+        self.push_text("", line)
+    }
+
+    /// The column of the current key, filled up to the current row.
+    fn column(&mut self, line: u64) -> Result<usize, Error> {
+        let known = match self.paths.get(self.next) {
+            Some(path) if *path == self.path => Some(self.next),
+            _ => self.positions.get(&self.path).copied(),
+        };
+        let at = known.unwrap_or(self.paths.len());
+        if known.is_none() {
+            let limits = self.settings.limits;
+            limits.check_columns(at + 1)?;
+            limits.check_table(4 * (at as u64 + 1) * self.grid.rows as u64)?;
+            self.positions.insert(self.path.clone(), at);
+            self.paths.push(self.path.clone());
+            self.grid.columns.push(Column::default());
+        }
+        if self.grid.columns[at].len() > self.grid.rows {
+            let detail =
+                format!("an object on line {line} has the key {} twice", quoted(&self.path));
+            return Err(Error::invalid("invalid_json", detail));
+        }
+        self.grid.columns[at].pad(self.grid.rows);
+        self.next = at + 1;
+        Ok(at)
+    }
+
+    pub fn end_row(&mut self, line: u64) -> Result<(), Error> {
+        self.grid.end_row(line);
+        self.next = 0;
+        if self.grid.rows.is_multiple_of(256) {
+            self.grid.check_size(self.settings.limits)?;
+        }
+        if self.grid.rows == ROWS_BEFORE_TYPING {
+            self.square_off();
+            infer::type_early(&mut self.grid, self.settings, self.keep_as_text);
+        }
+        Ok(())
+    }
+
+    fn square_off(&mut self) {
+        self.grid.names = name_columns(&self.paths, self.settings.expected);
+        self.grid.columns.iter_mut().for_each(|column| column.pad(self.grid.rows));
+    }
+
+    pub fn finish(mut self) -> Result<Grid, Error> {
+        self.grid.check_size(self.settings.limits)?;
+        self.square_off();
+        if !self.lists.is_empty() {
+            let mut detail = listed(self.lists.iter().map(|path| quoted(path)), self.lists.len());
+            _ = write!(detail, ": a list is no cell of a table, so these were read as missing.");
+            self.grid.warnings.push(Warning::new("nested_values", detail));
+        }
+        Ok(self.grid)
+    }
+}

@@ -1,0 +1,138 @@
+//! NumPy's `.npz`: the array `x` gives the columns `x0`, `x1`, …, and `y` the column `y`. Any other
+//! array with as many rows gives columns in the same way.
+
+use std::io::BufReader;
+
+use npyz::{DType, Deserialize, NpyFile, Order, TypeChar};
+
+use super::archive::Zip;
+use super::native::{Native, Value};
+use super::{Input, unsupported};
+use crate::error::{listed, quoted};
+use crate::grid::Grid;
+use crate::grid::names::name_columns;
+use crate::options::Settings;
+use crate::{Error, Format, Parsed, Warning, infer};
+
+type Array = NpyFile<BufReader<Input>>;
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::damaged("npz", cause)
+}
+
+pub fn read(zip: &mut Zip, settings: &Settings) -> Result<Parsed, Error> {
+    let limits = settings.limits;
+    zip.check_size(limits)?;
+    let mut members = zip.names.clone();
+    members.sort_by_key(|member| !member.eq_ignore_ascii_case("x.npy"));
+    let (mut headings, mut columns, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+    let mut table_rows = None;
+    for member in &members {
+        let name = &member[..member.len() - ".npy".len()];
+        let name = if name == "X" || name == "Y" { &name.to_lowercase() } else { name };
+        let input = zip.unpack(member, settings)?;
+        let array = NpyFile::new(BufReader::new(input.at(0))).map_err(damaged)?;
+        let (rows, width) = match *array.shape() {
+            [] => (0, 0),
+            [rows] => (rows, 1),
+            [rows, width] => (rows, width),
+            ref shape => {
+                let what = format!(
+                    "an .npz whose {} has the shape {shape:?}; image sets cannot be read yet, and a table has two dimensions",
+                    quoted(name)
+                );
+                return Err(unsupported(&what));
+            }
+        };
+        if width == 0 || *table_rows.get_or_insert(rows) != rows {
+            if name == "y" || !members[0].eq_ignore_ascii_case("x.npy") && width > 0 {
+                let detail = format!(
+                    "array {} has {rows} rows, but {} has {}; save `x` and `y` with one row for each example",
+                    quoted(name),
+                    quoted(&members[0]),
+                    table_rows.unwrap_or(0)
+                );
+                return Err(Error::invalid("ragged_row", detail));
+            }
+            skipped.push(quoted(name));
+            continue;
+        }
+        let all_columns = width.saturating_add(columns.len() as u64);
+        limits.check_columns(all_columns.try_into().unwrap_or(usize::MAX))?;
+        limits.check_table(rows.saturating_mul(all_columns).saturating_mul(8))?;
+        let is_single = array.shape().len() == 1 || (width == 1 && name != "x");
+        let first = columns.len();
+        headings.extend(
+            (0..width).map(|at| if is_single { name.to_owned() } else { format!("{name}{at}") }),
+        );
+        columns.extend(headings[first..].iter().map(|heading| Native::new(heading, settings)));
+        read_array(array, input.len(), name, &mut columns[first..])?;
+    }
+    let mut grid = Grid::new(name_columns(&headings, settings.expected), "row");
+    grid.rows = table_rows.unwrap_or(0) as usize;
+    grid.columns = columns.into_iter().map(Native::finish).collect();
+    if let count @ 1.. = skipped.len() {
+        let detail =
+            format!("{} left out, not having one row for each example.", listed(skipped, count));
+        grid.warnings.push(Warning::new("other_arrays", detail));
+    }
+    infer::finish(grid, settings, Format::of("npz"))
+}
+
+fn read_array(
+    array: Array,
+    file_bytes: u64,
+    name: &str,
+    columns: &mut [Native],
+) -> Result<(), Error> {
+    let refuse = |what: &str| {
+        Err(unsupported(&format!(
+            "an .npz whose {} holds {what}; convert it to numbers or strings with `astype`",
+            quoted(name)
+        )))
+    };
+    let DType::Plain(dtype) = array.dtype() else { return refuse("records") };
+    // An item's buffer is allocated before it is read, so its stated size must be true.
+    if dtype
+        .num_bytes()
+        .is_some_and(|bytes| (bytes as u64).saturating_mul(array.len()) > file_bytes)
+    {
+        return Err(damaged(format!("array {} is shorter than its shape says", quoted(name))));
+    }
+    match (dtype.type_char(), dtype.size_field()) {
+        (TypeChar::Bool, _) => pour(array, columns, Value::truth),
+        (TypeChar::Float, 2) => pour(array, columns, |x: half::f16| Value::Float(x.into())),
+        (TypeChar::Float, 4) => pour(array, columns, |x: f32| Value::Float(x.into())),
+        (TypeChar::Float, 8) => pour(array, columns, Value::Float),
+        (TypeChar::Int, 1) => pour(array, columns, integer::<i8>),
+        (TypeChar::Int, 2) => pour(array, columns, integer::<i16>),
+        (TypeChar::Int, 4) => pour(array, columns, integer::<i32>),
+        (TypeChar::Int, 8) => pour(array, columns, integer::<i64>),
+        (TypeChar::Uint, 1) => pour(array, columns, integer::<u8>),
+        (TypeChar::Uint, 2) => pour(array, columns, integer::<u16>),
+        (TypeChar::Uint, 4) => pour(array, columns, integer::<u32>),
+        (TypeChar::Uint, 8) => pour(array, columns, integer::<u64>),
+        (TypeChar::UnicodeStr | TypeChar::ByteStr, _) => {
+            pour(array, columns, |text: String| Value::Text(text.into()))
+        }
+        (TypeChar::Object, _) => refuse("pickled Python objects, which are never loaded"),
+        _ => refuse(&format!("the type `{dtype}`")),
+    }
+}
+
+fn integer<T: Into<i128>>(value: T) -> Value<'static> {
+    Value::Integer(value.into())
+}
+
+fn pour<T: Deserialize>(
+    array: Array,
+    columns: &mut [Native],
+    convert: impl Fn(T) -> Value<'static>,
+) -> Result<(), Error> {
+    let (rows, order) = (array.shape()[0] as usize, array.order());
+    for (at, item) in array.data::<T>().map_err(damaged)?.enumerate() {
+        let column = if order == Order::C { at % columns.len() } else { at / rows };
+        columns[column].push(convert(item.map_err(damaged)?))?;
+    }
+    Ok(())
+}

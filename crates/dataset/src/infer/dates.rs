@@ -1,0 +1,170 @@
+//! Whether a column holds dates, and in which order their parts come.
+
+use super::{Choice, Context, Distinct, Subject, Tally};
+use crate::Error;
+use crate::cell::date::{self, DateFormat};
+use crate::cell::label::words;
+use crate::error::quoted;
+use crate::table::Notation;
+
+/// The formats that explain the most cells, and that do not all agree on them.
+pub struct Survey {
+    formats: Vec<DateFormat>,
+}
+
+impl Survey {
+    /// `None` if the column is not one of dates.
+    pub fn of(distinct: &Distinct, given: Option<&DateFormat>) -> Option<Self> {
+        use DateFormat::{DayFirst, MonthFirst, Plain, TimeOfDay, YearFirst};
+        let fit = |format: &DateFormat| {
+            Tally::of(distinct, |level, _| date::parse(level, format).is_some())
+        };
+        let only = |format: &DateFormat| Some(Self { formats: vec![format.clone()] });
+        if let Some(given) = given.filter(|given| fit(given).is_some()) {
+            return only(given);
+        }
+        let mut fits = Vec::new();
+        for format in [Plain, DayFirst, MonthFirst, YearFirst, TimeOfDay] {
+            match fit(&format) {
+                Some(tally) if tally.strays == 0 && format == Plain => return only(&Plain),
+                Some(tally) => fits.push((format, tally.values)),
+                None => {}
+            }
+        }
+        let Some(most) = fits.iter().map(|&(_, values)| values).max() else {
+            // Dates in both orders at once: neither fits, and they must not pass as labels.
+            let is_date = |level: &str| {
+                [DayFirst, MonthFirst].iter().any(|order| date::parse(level, order).is_some())
+            };
+            return Tally::of(distinct, |level, _| is_date(level))
+                .map(|_| Self { formats: Vec::new() });
+        };
+        let formats =
+            fits.into_iter().filter(|&(_, values)| values == most).map(|(format, _)| format);
+        Some(Self { formats: likeliest(formats.collect(), distinct) })
+    }
+
+    /// A column of numbers that its name and every value show to be dates: `20240131`, `45322`.
+    pub fn of_numbers(name: &str, distinct: &Distinct, given: Option<&DateFormat>) -> Option<Self> {
+        let is_date_word =
+            |word: &String| ["date", "datum", "fecha", "dob", "datetime"].contains(&&**word);
+        let is_named_date = words(name).iter().any(is_date_word);
+        let pattern = given.filter(|given| matches!(given, DateFormat::Pattern(_)));
+        let guesses = [DateFormat::YearFirst, DateFormat::Serial];
+        let fits = |format: &&DateFormat| {
+            Tally::of(distinct, |level, _| date::parse(level, format).is_some())
+                .is_some_and(|tally| tally.strays == 0)
+        };
+        let format =
+            pattern.into_iter().chain(guesses.iter().filter(|_| is_named_date)).find(fits)?;
+        Some(Self { formats: vec![format.clone()] })
+    }
+
+    /// A column that was one of dates in training.
+    pub fn as_trained(
+        distinct: &Distinct,
+        trained: &DateFormat,
+        given: Option<&DateFormat>,
+    ) -> Self {
+        let format = given.unwrap_or(trained);
+        let reads_all = distinct.levels.iter().all(|level| date::parse(level, format).is_some());
+        let other = if reads_all { None } else { Self::of(distinct, given) };
+        let other = other.filter(|survey| !survey.formats.contains(format));
+        other.unwrap_or_else(|| Self { formats: vec![format.clone()] })
+    }
+
+    /// The order of day and month that this column's own cells prove.
+    pub fn evidence(&self) -> Option<DateFormat> {
+        match self.formats.as_slice() {
+            [format @ (DateFormat::DayFirst | DateFormat::MonthFirst)] => Some(format.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn choose(&self, subject: &Subject, context: &Context) -> Result<Choice, Error> {
+        let column = quoted(subject.name);
+        let refuse =
+            |detail: String| Err(Error::invalid("ambiguous_date", detail).on("date_format"));
+        let levels = || subject.distinct.levels.iter();
+        match self.formats.as_slice() {
+            [DateFormat::Serial] if subject.trained.is_none() => {
+                let doubt =
+                    format!("The numbers in column {column} were read as spreadsheet dates.");
+                Ok(Choice::sure(Notation::Date(DateFormat::Serial)).doubted("serial_dates", doubt))
+            }
+            [format] => Ok(Choice::sure(Notation::Date(format.clone()))),
+            [] => {
+                let example = |this, that| {
+                    let fits_only_this = |level: &&str| {
+                        date::parse(level, this).is_some() && date::parse(level, that).is_none()
+                    };
+                    subject.locate(levels().find(fits_only_this).unwrap_or_default(), context)
+                };
+                let (day, month) = (&DateFormat::DayFirst, &DateFormat::MonthFirst);
+                refuse(format!(
+                    "column {column} has dates with the day first, as {}, and with the month first, as {}; write them in one order",
+                    example(day, month),
+                    example(month, day)
+                ))
+            }
+            [one, other, ..] => match &context.date_order {
+                Some(order) if self.formats.contains(order) => {
+                    Ok(Choice::sure(Notation::Date(order.clone())))
+                }
+                _ => {
+                    let example =
+                        levels().find(|level| date::parse(level, one) != date::parse(level, other));
+                    refuse(format!(
+                        "{} in column {column} is ambiguous, and no other date settles it: set `date_format=dmy` if the day comes first, or `date_format=mdy` if the month does",
+                        subject.locate(example.unwrap_or_default(), context)
+                    ))
+                }
+            },
+        }
+    }
+}
+
+/// Of formats that explain equally many cells, those that remain a real choice.
+fn likeliest(mut formats: Vec<DateFormat>, distinct: &Distinct) -> Vec<DateFormat> {
+    let moments =
+        |format| distinct.levels.iter().filter_map(move |level| date::parse(level, format));
+    let span = |format| {
+        moments(format).fold(f64::MIN, f64::max) - moments(format).fold(f64::MAX, f64::min)
+    };
+    let is_written_with = |mark| {
+        distinct
+            .levels
+            .iter()
+            .any(|level| level.split([' ', ':']).next().is_some_and(|day| day.contains(mark)))
+    };
+    let has = |format| formats.contains(&format);
+    let (day_first, month_first, year_first) =
+        (&DateFormat::DayFirst, &DateFormat::MonthFirst, &DateFormat::YearFirst);
+    if has(DateFormat::DayFirst) && has(DateFormat::MonthFirst) {
+        // Nobody who puts the month first writes a date with points.
+        let is_settled = is_written_with('.') || moments(day_first).eq(moments(month_first));
+        formats.truncate(if is_settled { 1 } else { 2 });
+    } else if has(DateFormat::DayFirst)
+        && has(DateFormat::YearFirst)
+        && span(year_first) * 4.0 < span(day_first)
+    {
+        // Days of the month taken for years would spread `24-01-31` and its like over decades.
+        formats = vec![DateFormat::YearFirst];
+    } else {
+        formats.truncate(1);
+    }
+    if formats.len() > 1 && formats[0] == DateFormat::Plain {
+        formats.truncate(1);
+    }
+    formats
+}
+
+/// The moment of each level, NaN where it has none. For a prediction, Unix seconds will do too.
+pub fn values(subject: &Subject, format: &DateFormat) -> Vec<f64> {
+    let unix_seconds = |level: &str| {
+        let seconds: f64 = level.parse().ok().filter(|_| subject.trained.is_some())?;
+        (1e8..1e10).contains(&seconds.abs()).then_some(seconds)
+    };
+    let value = |level| date::parse(level, format).or_else(|| unix_seconds(level));
+    subject.distinct.levels.iter().map(|level| value(level).unwrap_or(f64::NAN)).collect()
+}

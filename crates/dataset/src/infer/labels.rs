@@ -1,0 +1,105 @@
+//! Columns of words: which are missing, which are one label, and whether they are categories at all.
+
+use foldhash::HashMap;
+
+use super::distinct::Respelling;
+use super::{Context, Distinct};
+use crate::cell::label::fold;
+use crate::cell::missing::is_always_missing;
+use crate::table::is_id_name;
+use crate::{ColumnType, Reading};
+
+pub fn drop_missing(distinct: &mut Distinct, trained: Option<&Reading>) {
+    if !distinct.levels.iter().any(is_always_missing) {
+        return;
+    }
+    // Among other two-letter codes, `NA` is Namibia or North America.
+    let is_code =
+        |level: &str| level.len() == 2 && level.bytes().all(|byte| byte.is_ascii_uppercase());
+    let others = || distinct.levels.iter().filter(|level| !is_always_missing(level));
+    let keeps_na = match trained {
+        Some(reading) => reading.spellings.iter().any(|spelling| spelling == "NA"),
+        None => others().count() >= 3 && others().all(is_code),
+    };
+    distinct.respell(|_, level| match is_always_missing(level) && !(keeps_na && level == "NA") {
+        true => Respelling::Missing,
+        false => Respelling::Same,
+    });
+}
+
+/// Category, or text: values that hardly ever recur can teach a model nothing.
+pub fn kind(name: &str, distinct: &Distinct) -> ColumnType {
+    const FEWEST_ROWS: usize = 10;
+    const PROSE_WORDS: usize = 5;
+    let (filled, levels) = (distinct.filled(), distinct.levels.len());
+    let is_prose = || {
+        let sample = distinct.levels.iter().take(1000);
+        sample.clone().map(|level| level.split(' ').count()).sum::<usize>()
+            >= PROSE_WORDS * sample.count()
+    };
+    let is_mostly_distinct =
+        levels * 2 > filled && (filled >= FEWEST_ROWS || (levels == filled && filled >= 3));
+    let is_nearly_distinct = filled >= FEWEST_ROWS && levels * 10 > filled * 9;
+    match levels {
+        0 => ColumnType::Empty,
+        _ if is_nearly_distinct || (is_mostly_distinct && (is_id_name(name) || is_prose())) => {
+            ColumnType::Text
+        }
+        _ => ColumnType::Category,
+    }
+}
+
+/// Merges a label into one that differs only in case or spaces, where that one clearly dominates.
+pub fn merge_variants(name: &str, distinct: &mut Distinct, context: &mut Context) {
+    let mut groups: HashMap<String, Vec<usize>> = HashMap::default();
+    for (at, level) in distinct.levels.iter().enumerate() {
+        groups.entry(fold(level)).or_default().push(at);
+    }
+    // Where case is all that tells the labels apart, it means something.
+    let is_only_difference = groups.len() == 1;
+    groups.retain(|_, members| members.len() > 1);
+    if groups.is_empty() {
+        return;
+    }
+    let unspaced = |at: usize| distinct.levels.get(at).replace(' ', "");
+    let mut targets: HashMap<usize, usize> = HashMap::default();
+    for (key, members) in &groups {
+        let commonest = members
+            .iter()
+            .copied()
+            .rev()
+            .max_by_key(|&at| distinct.counts[at])
+            .unwrap_or(members[0]);
+        let usual = distinct.counts[commonest];
+        let others = members.iter().map(|&at| distinct.counts[at]).sum::<usize>() - usual;
+        let dominates = usual >= 4 * others || (others == 1 && usual >= 2);
+        let is_genotype = matches!(key.as_bytes(), [one, other] if one == other);
+        let merges = matches!(key.as_str(), "true" | "false")
+            || (dominates && !is_genotype && !is_only_difference);
+        // A space between digits is no slip: `1 23` and `12 3` differ.
+        let is_respaced = |at: usize| {
+            unspaced(at) == unspaced(commonest) && !key.contains(|c: char| c.is_ascii_digit())
+        };
+        let merged = members.iter().filter(|&&at| at != commonest && (merges || is_respaced(at)));
+        targets.extend(merged.map(|&at| (at, commonest)));
+    }
+    let merged = distinct.examples(|at| targets.contains_key(&at));
+    context.warn(
+        "merged_labels",
+        name,
+        &merged,
+        "merged with the usual spelling of the same label",
+    );
+    distinct.respell(|at, _| {
+        targets.get(&at).map_or(Respelling::Same, |&target| Respelling::Like(target))
+    });
+}
+
+/// Spells each label as the training file did.
+pub fn respell(distinct: &mut Distinct, trained: &Reading, source: &Reading) {
+    let levels: Vec<String> = distinct.levels.iter().map(str::to_owned).collect();
+    let spellings = trained.respell(&levels, source);
+    if spellings != levels {
+        distinct.respell(|at, _| Respelling::As(&spellings[at]));
+    }
+}

@@ -1,0 +1,428 @@
+//! Decides from all its rows what each column is, and makes the table.
+
+mod dates;
+mod distinct;
+mod labels;
+mod numbers;
+mod strays;
+
+use distinct::Distinct;
+use foldhash::HashMap;
+use strays::Tally;
+
+use crate::cell::date::DateFormat;
+use crate::cell::label::is_blank;
+use crate::cell::number::Decimal;
+use crate::error::{counted, listed, quoted};
+use crate::grid::names::{Name, NameOrigin};
+use crate::grid::{Column, Custom, Examples, Grid, Places, Typed};
+use crate::options::Settings;
+use crate::table::{Cells, MOST_SPELLINGS, Notation, expand};
+use crate::{ColumnType, Error, Format, Parsed, Reading, Table, Warning};
+
+const MOST_WARNINGS: usize = 100;
+
+/// Reads a file with `scan`, which gets the columns that it must leave as text. It runs a second
+/// time if later rows cast doubt on a column that was typed from the first ones.
+pub fn read_table(
+    settings: &Settings,
+    format: Format,
+    scan: impl Fn(&[usize]) -> Result<Grid, Error>,
+) -> Result<Parsed, Error> {
+    let mut grid = scan(&[])?;
+    let doubtful: Vec<usize> =
+        (0..grid.columns.len()).filter(|&at| is_doubtful(&grid.columns[at])).collect();
+    if !doubtful.is_empty() {
+        drop(grid);
+        grid = scan(&doubtful)?;
+    }
+    finish(grid, settings, format)
+}
+
+fn is_doubtful(column: &Column) -> bool {
+    let Column::Typed(typed) = column else { return false };
+    let tally = || Tally {
+        values: typed.values.iter().filter(|value| !value.is_nan()).count(),
+        distinct_values: typed.distinct_at_least,
+        strays: typed.strays.count,
+        // Not known, so the least favourable for either rule that asks.
+        distinct_strays: if typed.distinct_at_least > strays::MOST_CLASSES {
+            usize::MAX
+        } else {
+            0
+        },
+    };
+    typed.is_contradicted || (typed.strays.count > 0 && !tally().is_column_of_values())
+}
+
+/// Types the columns that the rows so far show beyond doubt to be numbers or dates.
+pub fn type_early(grid: &mut Grid, settings: &Settings, keep_as_text: &[usize]) {
+    let (surveyed, mut context) =
+        survey(grid.columns.clone(), &grid.names, &grid.places, grid.custom, settings);
+    for (at, column) in surveyed.into_iter().enumerate() {
+        let Surveyed::Text(distinct, shape) = column else { continue };
+        let subject = context.subject(&grid.names[at].text, &distinct);
+        let Ok(Choice { notation, doubt: None }) = shape.choose(&subject, &context) else {
+            continue;
+        };
+        context.warnings.clear();
+        let Some(values) = values(&subject, &notation, &mut context) else { continue };
+        let needs_text =
+            !context.warnings.is_empty() || keeps_spelling(&subject, &notation, &values);
+        if !needs_text && keep_as_text.binary_search(&at).is_err() {
+            grid.columns[at] = Column::Typed(typed(&distinct, notation, &values));
+        }
+    }
+}
+
+/// Makes the table from a grid that is complete.
+pub fn finish(grid: Grid, settings: &Settings, format: Format) -> Result<Parsed, Error> {
+    let Grid { names, columns, rows, places, repairs, mut warnings, custom } = grid;
+    if rows == 0 {
+        return Err(Error::invalid("no_rows", "the file has no rows of data"));
+    }
+    let (surveyed, mut context) = survey(columns, &names, &places, custom, settings);
+    let mut columns = Vec::new();
+    for (name, column) in names.iter().zip(surveyed) {
+        columns.push(match column {
+            Surveyed::Typed(typed) => finish_typed(&name.text, typed, &mut context),
+            Surveyed::Text(distinct, shape) => finish_text(name, distinct, &shape, &mut context)?,
+        });
+    }
+    warnings.extend(repairs.warnings(places.word));
+    let columns = drop_padding(&names, columns, &context, &mut warnings);
+    if columns.is_empty() && settings.expected.is_empty() {
+        return Err(Error::invalid("no_rows", "the file has no columns of data"));
+    }
+    warnings.append(&mut context.warnings);
+    if warnings.len() > MOST_WARNINGS {
+        let more = warnings.drain(MOST_WARNINGS..).count();
+        warnings.push(Warning::new(
+            "more_warnings",
+            format!("{} not shown.", counted(more, "more warning")),
+        ));
+    }
+    Ok(Parsed { table: Table::new(rows, columns), warnings, format })
+}
+
+/// Drops the nameless, empty columns that spare delimiters make, and reports the names we made up.
+fn drop_padding(
+    names: &[Name],
+    columns: Vec<(Reading, Cells)>,
+    context: &Context,
+    warnings: &mut Vec<Warning>,
+) -> Vec<(Reading, Cells)> {
+    let has_header = names.iter().any(|name| name.origin != NameOrigin::Missing);
+    let is_filled = |(_, cells): &(Reading, Cells)| !matches!(cells, Cells::Empty);
+    let filled = columns.iter().position(is_filled).unwrap_or(0)
+        ..=columns.iter().rposition(is_filled).unwrap_or(0);
+    let (mut kept, mut renamed, mut dropped) = (Vec::new(), Vec::new(), 0);
+    for (at, (name, column)) in names.iter().zip(columns).enumerate() {
+        let is_padding = name.origin == NameOrigin::Missing
+            && !is_filled(&column)
+            && (has_header || !filled.contains(&at));
+        if is_padding && !context.trained.contains_key(name.text.as_str()) {
+            dropped += 1;
+            continue;
+        }
+        if has_header && name.origin != NameOrigin::Given {
+            renamed.push(format!("column {} is {}", at + 1, quoted(&name.text)));
+        }
+        kept.push(column);
+    }
+    if dropped > 0 {
+        let detail = format!("{} with no name and no values dropped.", counted(dropped, "column"));
+        warnings.push(Warning::new("empty_columns", detail));
+    }
+    if let count @ 1.. = renamed.len() {
+        let detail = format!(
+            "{} with an empty or repeated name renamed: {}.",
+            counted(count, "column"),
+            listed(renamed, count)
+        );
+        warnings.push(Warning::new("renamed_columns", detail));
+    }
+    kept
+}
+
+/// What all columns have in common.
+struct Context<'a> {
+    settings: &'a Settings<'a>,
+    trained: HashMap<&'a str, &'a Reading>,
+    places: &'a Places,
+    custom: Custom,
+    /// What other columns prove, if they agree.
+    decimal: Option<Decimal>,
+    date_order: Option<DateFormat>,
+    warnings: Vec<Warning>,
+}
+
+impl<'a> Context<'a> {
+    fn subject<'s>(&self, name: &'s str, distinct: &'s Distinct) -> Subject<'s>
+    where
+        'a: 's,
+    {
+        Subject { name, distinct, trained: self.trained.get(name).copied() }
+    }
+
+    /// Reports that `what` happened to these cells, if there are any.
+    fn warn(&mut self, code: &str, column: &str, cells: &Examples, what: &str) {
+        if cells.count > 0 {
+            let examples = cells
+                .first
+                .iter()
+                .map(|(row, text)| format!("{} on {}", quoted(text), self.places.of(*row)));
+            let (count, examples) = (counted(cells.count, "cell"), listed(examples, cells.count));
+            let detail = format!("{count} of column {} {what}: {examples}.", quoted(column));
+            self.warnings.push(Warning::new(code, detail));
+        }
+    }
+}
+
+/// The column that is being decided.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    name: &'a str,
+    distinct: &'a Distinct,
+    /// How it was read in training, if this file is to be predicted.
+    trained: Option<&'a Reading>,
+}
+
+impl Subject<'_> {
+    /// "`1,234` on line 2".
+    fn locate(&self, level: &str, context: &Context) -> String {
+        let cells = self.distinct.examples(|at| self.distinct.levels.get(at) == level);
+        format!(
+            "{} on {}",
+            quoted(level),
+            context.places.of(cells.first.first().map_or(0, |&(row, _)| row))
+        )
+    }
+}
+
+/// A notation, and what to tell the user if it rests on custom rather than on the file.
+struct Choice {
+    notation: Notation,
+    doubt: Option<Warning>,
+}
+
+impl Choice {
+    fn sure(notation: Notation) -> Self {
+        Self { notation, doubt: None }
+    }
+
+    fn doubted(self, code: &str, detail: String) -> Self {
+        Self { doubt: Some(Warning::new(code, detail)), ..self }
+    }
+}
+
+enum Surveyed {
+    Typed(Typed),
+    Text(Distinct, Shape),
+}
+
+enum Shape {
+    Numbers(numbers::Survey),
+    Dates(dates::Survey),
+    Words,
+}
+
+impl Shape {
+    fn of(subject: &Subject, given: Option<&DateFormat>) -> Self {
+        let Subject { name, distinct, trained } = *subject;
+        match trained.map(|reading| &reading.notation) {
+            Some(Notation::Words) => Self::Words,
+            Some(Notation::Date(format)) => {
+                Self::Dates(dates::Survey::as_trained(distinct, format, given))
+            }
+            _ => match numbers::Survey::of(distinct, trained.is_some()) {
+                Some(numbers) if trained.is_some() => Self::Numbers(numbers),
+                Some(numbers) => dates::Survey::of_numbers(name, distinct, given)
+                    .map_or(Self::Numbers(numbers), Self::Dates),
+                None => dates::Survey::of(distinct, given).map_or(Self::Words, Self::Dates),
+            },
+        }
+    }
+
+    fn choose(&self, subject: &Subject, context: &Context) -> Result<Choice, Error> {
+        match self {
+            Self::Numbers(survey) => survey.choose(subject, context),
+            Self::Dates(survey) => survey.choose(subject, context),
+            Self::Words => Ok(Choice::sure(Notation::Words)),
+        }
+    }
+}
+
+/// Looks at each column alone, and gathers what one can tell another.
+fn survey<'a>(
+    columns: Vec<Column>,
+    names: &[Name],
+    places: &'a Places,
+    custom: Custom,
+    settings: &'a Settings<'a>,
+) -> (Vec<Surveyed>, Context<'a>) {
+    let trained =
+        settings.expected.iter().map(|reading| (reading.name.as_str(), reading)).collect();
+    let mut context = Context {
+        settings,
+        trained,
+        places,
+        custom,
+        decimal: None,
+        date_order: None,
+        warnings: Vec::new(),
+    };
+    let (mut decimals, mut orders) = (Vec::new(), Vec::new());
+    let survey_column = |(column, name): (Column, &Name)| match column {
+        Column::Typed(typed) => {
+            match &typed.notation {
+                Notation::Number(format) => decimals.extend(format.decimal),
+                Notation::Date(order @ (DateFormat::DayFirst | DateFormat::MonthFirst)) => {
+                    orders.push(order.clone())
+                }
+                _ => {}
+            }
+            Surveyed::Typed(typed)
+        }
+        Column::Text(text) => {
+            let distinct = Distinct::new(text);
+            let shape =
+                Shape::of(&context.subject(&name.text, &distinct), settings.date_format.as_ref());
+            match &shape {
+                Shape::Numbers(survey) => decimals.extend(survey.evidence()),
+                Shape::Dates(survey) => orders.extend(survey.evidence()),
+                Shape::Words => {}
+            }
+            Surveyed::Text(distinct, shape)
+        }
+    };
+    let surveyed = columns.into_iter().zip(names).map(survey_column).collect();
+    (context.decimal, context.date_order) = (unanimous(decimals), unanimous(orders));
+    (surveyed, context)
+}
+
+fn unanimous<T: PartialEq>(mut votes: Vec<T>) -> Option<T> {
+    votes.dedup();
+    votes.pop().filter(|_| votes.is_empty())
+}
+
+/// The value of each level, unless the notation is words.
+fn values(subject: &Subject, notation: &Notation, context: &mut Context) -> Option<Vec<f64>> {
+    match notation {
+        Notation::Number(format) => Some(numbers::values(subject, format, context)),
+        Notation::Date(format) => Some(dates::values(subject, format)),
+        Notation::Words => None,
+    }
+}
+
+fn keeps_spelling(subject: &Subject, notation: &Notation, values: &[f64]) -> bool {
+    let is_used_as_labels =
+        |reading: &Reading| matches!(reading.kind, ColumnType::Category | ColumnType::Text);
+    matches!(notation, Notation::Number(_))
+        && (subject.trained.is_some_and(is_used_as_labels)
+            || numbers::spelling_matters(subject.distinct, values))
+}
+
+fn strays(distinct: &Distinct, values: &[f64]) -> Examples {
+    distinct.examples(|at| numbers::is_stray(distinct.levels.get(at), values[at]))
+}
+
+fn typed(distinct: &Distinct, notation: Notation, values: &[f64]) -> Typed {
+    let mut typed = Typed::new(notation, expand(values, &distinct.codes));
+    typed.strays = strays(distinct, values);
+    typed.distinct_at_least = values.iter().filter(|value| !value.is_nan()).count();
+    typed
+}
+
+const NOT_A_NUMBER: &str = "read as missing, not being a number";
+
+fn finish_typed(name: &str, typed: Typed, context: &mut Context) -> (Reading, Cells) {
+    let Typed { notation, mut values, strays, .. } = typed;
+    let (kind, code, what) = match notation {
+        Notation::Date(_) => {
+            (ColumnType::Datetime, "not_a_date", "read as missing, not being a date")
+        }
+        _ => (ColumnType::Number, "not_a_number", NOT_A_NUMBER),
+    };
+    context.warn(code, name, &strays, what);
+    if values.iter().all(|value| value.is_nan()) && !context.trained.contains_key(name) {
+        return (Reading::new(name, ColumnType::Empty), Cells::Empty);
+    }
+    values.shrink_to_fit();
+    (Reading { notation, ..Reading::new(name, kind) }, Cells::Numbers(values))
+}
+
+fn finish_text(
+    name: &Name,
+    mut distinct: Distinct,
+    shape: &Shape,
+    context: &mut Context,
+) -> Result<(Reading, Cells), Error> {
+    let is_padding = name.origin == NameOrigin::Missing && distinct.levels.iter().all(is_blank);
+    let name = name.text.as_str();
+    let trained = context.trained.get(name).copied();
+    let subject = context.subject(name, &distinct);
+    let Choice { notation, doubt } = shape.choose(&subject, context)?;
+    context.warnings.extend(doubt);
+    let kind = match values(&subject, &notation, context) {
+        Some(values) if !keeps_spelling(&subject, &notation, &values) => {
+            return Ok(finish_typed(name, typed(&distinct, notation, &values), context));
+        }
+        Some(values) => {
+            context.warn("not_a_number", name, &strays(&distinct, &values), NOT_A_NUMBER);
+            numbers::merge_spellings(&mut distinct, &values);
+            ColumnType::Number
+        }
+        None if is_padding && trained.is_none() => ColumnType::Empty,
+        None => finish_words(name, &mut distinct, trained, context)?,
+    };
+    let mut reading = Reading { notation, ..Reading::new(name, kind) };
+    if kind == ColumnType::Empty {
+        return Ok((reading, Cells::Empty));
+    }
+    if let Some(trained) = trained.filter(|trained| trained.kind != ColumnType::Number) {
+        labels::respell(&mut distinct, trained, &reading);
+        // The labels are now the training file's, and so is the way to get numbers from them.
+        reading.notation = trained.notation.clone();
+    }
+    if distinct.levels.len() <= MOST_SPELLINGS && kind != ColumnType::Text {
+        reading.spellings = distinct.levels.iter().map(str::to_owned).collect();
+    }
+    Ok((reading, Cells::Coded { levels: distinct.levels, codes: distinct.codes }))
+}
+
+fn finish_words(
+    name: &str,
+    distinct: &mut Distinct,
+    trained: Option<&Reading>,
+    context: &mut Context,
+) -> Result<ColumnType, Error> {
+    labels::drop_missing(distinct, trained);
+    let undecoded =
+        distinct.examples(|at| distinct.levels.get(at).contains(char::REPLACEMENT_CHARACTER));
+    context.warn(
+        "undecodable_text",
+        name,
+        &undecoded,
+        "had bytes that are no text in the file's `encoding`",
+    );
+    let kind = match trained {
+        Some(reading) if reading.kind == ColumnType::Text => ColumnType::Text,
+        Some(_) => ColumnType::Category,
+        None => labels::kind(name, distinct),
+    };
+    if kind == ColumnType::Category {
+        context.settings.limits.check_categories(name, distinct.levels.len())?;
+        context.warn(
+            "merged_labels",
+            name,
+            &distinct.respaced,
+            "merged with the same label without its odd spaces",
+        );
+        // A file to predict has too few rows to tell the usual spelling: training knows it.
+        if trained.is_none_or(|reading| reading.spellings.is_empty()) {
+            labels::merge_variants(name, distinct, context);
+        }
+    }
+    Ok(kind)
+}

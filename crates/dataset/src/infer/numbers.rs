@@ -1,0 +1,205 @@
+//! Whether a column holds numbers, and with which decimal mark.
+
+use foldhash::HashMap;
+
+use super::distinct::Respelling;
+use super::{Choice, Context, Distinct, Subject, Tally};
+use crate::Error;
+use crate::cell::missing::is_missing_value;
+use crate::cell::number::{self, Decimal, Number, NumberFormat};
+use crate::error::quoted;
+use crate::grid::Custom;
+use crate::table::{MOST_SPELLINGS, Notation};
+
+/// What the cells of a number column show about their notation.
+#[derive(Default)]
+pub struct Survey {
+    /// Cells that only a decimal point explains, and cells that only a decimal comma does.
+    only_point: usize,
+    only_comma: usize,
+    /// The distinct cells that both explain, such as `1,234`, and the first of them.
+    ambiguous: usize,
+    example: Option<String>,
+    ambiguous_ends_in_zero: bool,
+    /// Whether a number with no mark at all is below 1,000, and whether one is not.
+    has_bare_small: bool,
+    has_bare_large: bool,
+    unit: String,
+}
+
+impl Survey {
+    /// `None` if the column is not one of numbers, unless it `must` be.
+    pub fn of(distinct: &Distinct, must: bool) -> Option<Self> {
+        let mut survey = Self::default();
+        let mut units: HashMap<&str, usize> = HashMap::default();
+        let mut note = |level, count| {
+            let Some(number) = survey.note(level, count) else { return false };
+            if !number.unit.is_empty() {
+                *units.entry(number.unit).or_default() += count;
+            }
+            true
+        };
+        if must {
+            distinct.iter().for_each(|(level, count)| _ = note(level, count));
+        } else {
+            Tally::of(distinct, note)?;
+        }
+        let usual = units.iter().max_by_key(|&(unit, count)| (count, unit));
+        survey.unit = usual.map_or("", |(unit, _)| unit).to_owned();
+        if units.len() > 1 && !must {
+            let format = NumberFormat { decimal: survey.evidence(), unit: survey.unit.clone() };
+            Tally::of(distinct, |level, _| read(level, &format).is_some())?;
+        }
+        Some(survey)
+    }
+
+    fn note<'a>(&mut self, level: &'a str, count: usize) -> Option<Number<'a>> {
+        let with_point = number::parse(level, Decimal::Point);
+        if !level.contains(['.', ',']) {
+            let is_small = with_point?.value.abs() < 1000.0;
+            self.has_bare_small |= is_small;
+            self.has_bare_large |= !is_small;
+            return with_point;
+        }
+        let with_comma = number::parse(level, Decimal::Comma);
+        match (with_point, with_comma) {
+            (Some(_), None) => self.only_point += count,
+            (None, Some(_)) => self.only_comma += count,
+            (Some(one), Some(other)) if one.value != other.value => {
+                self.ambiguous += 1;
+                self.ambiguous_ends_in_zero |= one.value.max(other.value) % 10.0 == 0.0;
+                self.example.get_or_insert_with(|| level.to_owned());
+            }
+            _ => {}
+        }
+        with_point.or(with_comma)
+    }
+
+    /// The decimal mark that this column's own cells prove.
+    pub fn evidence(&self) -> Option<Decimal> {
+        match (self.only_point, self.only_comma) {
+            (0, 0) => None,
+            (point, comma) => Some(if point >= comma { Decimal::Point } else { Decimal::Comma }),
+        }
+    }
+
+    /// Decimals to a fixed three places never leave a bare `472`, and decimals as short as they can
+    /// be never end in 0 and are not all three places long. So the mark groups thousands.
+    fn shows_grouping(&self) -> bool {
+        self.has_bare_small
+            && !self.has_bare_large
+            && (self.ambiguous_ends_in_zero || self.ambiguous >= 8)
+    }
+
+    pub fn choose(&self, subject: &Subject, context: &Context) -> Result<Choice, Error> {
+        let trained = match subject.trained.map(|reading| &reading.notation) {
+            Some(Notation::Number(format)) => Some(format),
+            _ => None,
+        };
+        let unit = trained
+            .map(|format| &format.unit)
+            .filter(|unit| !unit.is_empty())
+            .unwrap_or(&self.unit);
+        let choice =
+            |decimal| Choice::sure(Notation::Number(NumberFormat { decimal, unit: unit.clone() }));
+        let custom = (context.custom == Custom::DecimalPoint).then_some(Decimal::Point);
+        let shown = context.settings.decimal.or(self.evidence()).or(context.decimal);
+        let (None, Some(example)) = (shown, &self.example) else {
+            return Ok(choice(shown.or(custom)));
+        };
+
+        let mark = if example.contains(',') { Decimal::Comma } else { Decimal::Point };
+        let may_group = mark == Decimal::Comma || context.custom == Custom::Either;
+        let settled = (custom.filter(|_| mark == Decimal::Point))
+            .or(trained.and_then(|format| format.decimal))
+            .or(matches!(self.unit.as_str(), "$" | "£").then_some(Decimal::Point))
+            .or((self.has_bare_large).then_some(mark))
+            .or((may_group && self.shows_grouping()).then_some(mark.other()));
+        if settled.is_some() {
+            return Ok(choice(settled));
+        }
+        let value =
+            |decimal| number::parse(example, decimal).map_or(f64::NAN, |number| number.value);
+        let (point, comma) = (value(Decimal::Point), value(Decimal::Comma));
+        let cell =
+            format!("{} in column {}", subject.locate(example, context), quoted(subject.name));
+        if custom.is_some() || !may_group {
+            let doubt =
+                format!("{cell} was read as {point}; if it means {comma}, set `decimal=,`.");
+            return Ok(choice(Some(Decimal::Point)).doubted("assumed_decimal", doubt));
+        }
+        let detail = format!(
+            "{cell} is ambiguous, and no other cell settles it: set `decimal=.` if it means {point}, or `decimal=,` if it means {comma}"
+        );
+        Err(Error::invalid("ambiguous_number", detail).on("decimal"))
+    }
+}
+
+/// A cell of a column in this format. Currencies may mix, but `500 g` among kilograms is no value.
+fn read<'a>(level: &'a str, format: &NumberFormat) -> Option<Number<'a>> {
+    let number = number::parse_either(level, format.decimal.unwrap_or(Decimal::Point))?;
+    let are_currencies = || number::is_currency(number.unit) && number::is_currency(&format.unit);
+    (number.unit.is_empty() || number.unit == format.unit || are_currencies()).then_some(number)
+}
+
+/// The value of each level, NaN where it has none. Cells out of step with the rest are reported.
+pub fn values(subject: &Subject, format: &NumberFormat, context: &mut Context) -> Vec<f64> {
+    let Subject { name, distinct, .. } = *subject;
+    let decimal = format.decimal.unwrap_or(Decimal::Point);
+    let is_forced = context.settings.decimal.is_some();
+    let has_other_mark = |level: &str| {
+        level.contains(decimal.other().mark()) && number::parse(level, decimal).is_none()
+    };
+    let read = |level| read(level, format).filter(|_| !(is_forced && has_other_mark(level)));
+    let numbers: Vec<_> = distinct.levels.iter().map(read).collect();
+
+    let remarked =
+        distinct.examples(|at| numbers[at].is_some() && has_other_mark(distinct.levels.get(at)));
+    context.warn("mixed_decimal_marks", name, &remarked, "read with the other decimal mark");
+    if !format.unit.is_empty() {
+        let has_other_unit = |number: Number| match number.unit {
+            "" => format.unit == "%" && number.value != 0.0,
+            unit => unit != format.unit,
+        };
+        let unlike = distinct.examples(|at| numbers[at].is_some_and(has_other_unit));
+        let what = format!("not in {} like the rest, and not converted", quoted(&format.unit));
+        context.warn("mixed_units", name, &unlike, &what);
+    }
+    numbers.iter().map(|number| number.map_or(f64::NAN, |number| number.value)).collect()
+}
+
+/// Whether the column could be one of classes or codes whose spelling an `f64` would lose.
+pub fn spelling_matters(distinct: &Distinct, values: &[f64]) -> bool {
+    const MOST_FRACTIONAL_CLASSES: usize = 32;
+    let mut numbers = distinct.levels.iter().zip(values).filter(|(_, value)| !value.is_nan());
+    let could_be_classes = values.len() <= MOST_FRACTIONAL_CLASSES
+        || (values.len() <= MOST_SPELLINGS
+            && numbers.clone().all(|(_, value)| value.fract() == 0.0));
+    numbers.any(|(level, value)| {
+        number::is_code(level) || (could_be_classes && level != value.to_string())
+    })
+}
+
+/// Leaves one spelling of each value, the commonest. Codes stay apart: `007` is not `7`.
+pub fn merge_spellings(distinct: &mut Distinct, values: &[f64]) {
+    let key = |at: usize| (values[at] + 0.0).to_bits();
+    let mut commonest: HashMap<u64, usize> = HashMap::default();
+    for (at, (_, count)) in
+        distinct.iter().enumerate().filter(|(_, (level, _))| !number::is_code(level))
+    {
+        let best = commonest.entry(key(at)).or_insert(at);
+        if count > distinct.counts[*best] {
+            *best = at;
+        }
+    }
+    distinct.respell(|at, level| match values[at] {
+        value if value.is_nan() => Respelling::Missing,
+        _ if number::is_code(level) => Respelling::Same,
+        _ => Respelling::Like(commonest[&key(at)]),
+    });
+}
+
+/// Whether a level with this value is a mistake rather than a way to say "missing".
+pub fn is_stray(level: &str, value: f64) -> bool {
+    value.is_nan() && !is_missing_value(level)
+}
