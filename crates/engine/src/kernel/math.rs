@@ -1,4 +1,4 @@
-//! Element-wise functions and random draws on vectors, each within a few units of f32's last place.
+//! Element-wise functions and random draws on vectors, good to a few parts in a million.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, PI, SQRT_2};
 
@@ -21,21 +21,24 @@ fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f32; N]) -> 
 /// eˣ, saturating where f32 would overflow or go denormal.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
-    exp2((x * LOG2_E).max(-125.0).min(126.0))
+    exp2((x * LOG2_E).max(-125.0).min(126.0), EXP2_FINE)
 }
+
+/// Minimax fits of 2ᶠ on [−½, ½]: good to 1e-7 and exact at 0, and good to 3e-6.
+const EXP2_FINE: [f32; 6] =
+    [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2, 1.0];
+const EXP2_COARSE: [f32; 5] =
+    [0.009_570_102, 0.055_917_863, 0.240_247_44, 0.693_121_8, 0.999_999_3];
 
 /// 2ˣ for |x| ≤ 126.
 #[inline(always)]
-fn exp2<S: Simd>(x: Vector<S>) -> Vector<S> {
+fn exp2<S: Simd, const N: usize>(x: Vector<S>, fit: [f32; N]) -> Vector<S> {
     // Adding 1.5 · 2²³ rounds to a whole number and leaves it in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
-    // The minimax fit of 2ᶠ on [−½, ½] that is exact at 0.
-    const FIT: [f32; 6] =
-        [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
     let shifted = x + ROUNDER;
     let fraction = x - (shifted - ROUNDER);
     let scaled =
-        polynomial(fraction, FIT).bitcast::<u32x16<S>>() + (shifted.bitcast::<u32x16<S>>() << 23);
+        polynomial(fraction, fit).bitcast::<u32x16<S>>() + (shifted.bitcast::<u32x16<S>>() << 23);
     scaled.bitcast()
 }
 
@@ -54,16 +57,17 @@ pub fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
 /// 1/(1 + e^(−gain·x)).
 #[inline(always)]
 pub fn sigmoid<S: Simd>(x: Vector<S>, gain: f32) -> Vector<S> {
-    (exp2((x * (-gain * LOG2_E)).max(-125.0).min(125.0)) + 1.0).recip()
+    (exp2((x * (-gain * LOG2_E)).max(-125.0).min(125.0), EXP2_FINE) + 1.0).recip()
 }
 
 /// The standard normal distribution function and density (Abramowitz and Stegun, 26.2.17).
 #[inline(always)]
 pub fn normal_cdf_and_density<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     const LOG2_OF_PEAK: f32 = -1.325_748;
-    const FIT: [f32; 5] = [1.330_274_5, -1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_53];
-    let density = exp2((x * x).mul_add(-0.5 * LOG2_E, LOG2_OF_PEAK).max(-100.0));
-    let t = x.abs().mul_add(0.231_641_9, 1.0).recip();
+    // Their t = 1/(1 + px), with p moved into the coefficients.
+    const FIT: [f32; 5] = [1_994.599_2, -632.561_16, 143.327_36, -6.645_122_5, 1.378_772_7];
+    let density = exp2((x * x).mul_add(-0.5 * LOG2_E, LOG2_OF_PEAK).max(-100.0), EXP2_COARSE);
+    let t = (x.abs() + 4.317_008_5).recip();
     let tail = polynomial(t, FIT) * (t * density);
     (x.simd_lt(0.0).select(tail, -tail + 1.0), density)
 }

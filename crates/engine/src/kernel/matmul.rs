@@ -3,10 +3,20 @@
 //! A dense layer needs three, which differ only in how they walk their operands. Every sum runs
 //! over its words in order, so a result depends on the shapes and the back end alone.
 
-use super::unit::{Unit, on_unit};
-use super::{Backend, LANES, Lanes, PackedColumns, PackedRows, PackedWeights, TILE_ROWS};
+use std::ops::Range;
 
-/// `out = inputs · weights + bias`, for one strip of outputs with `rows` rows in each panel.
+use super::unit::{Unit, on_unit};
+use super::{Backend, LANES, Lanes, PackedColumns, PackedRows, PackedWeights, STRIP, TILE_ROWS};
+
+/// A long sum is taken this many words at a time, so that the 16 kB of the right operand that every
+/// tile reads stay in the first-level cache.
+const WORDS_PER_SWEEP: usize = 128;
+
+/// What a tile's sums start from: a row for each panel, or else what the destination holds.
+type Start<'a> = Option<&'a [Lanes]>;
+const FROM_ZERO: Start = Some(&[Lanes::ZERO; 2]);
+
+/// `out = inputs · weights + bias`, for one strip of the outputs with `rows` rows in each panel.
 pub fn forward(
     backend: Backend,
     out: &mut [Lanes],
@@ -15,44 +25,58 @@ pub fn forward(
     weights: &PackedWeights,
     bias: &[Lanes],
 ) {
-    let right = std::iter::once(weights.forward.strip(0));
-    matmul(backend, out, rows, bias, &AlongRows { left: inputs, right });
+    let [first, second] = weights.forward.strip(0);
+    let sweeps = first.chunks(WORDS_PER_SWEEP).zip(second.chunks(WORDS_PER_SWEEP));
+    for (index, (first, second)) in sweeps.enumerate() {
+        let operands =
+            AlongRows { left: inputs, first_word: index * WORDS_PER_SWEEP, right: [first, second] };
+        matmul(backend, out, rows, (index == 0).then_some(bias), &operands);
+    }
 }
 
 /// `out = deltas · weightsᵀ`, for strip number `strip` of the inputs. `weights` is the whole layer.
-pub fn backward<'a>(
+pub fn backward<W: AsRef<PackedWeights>>(
     backend: Backend,
     out: &mut [Lanes],
     rows: usize,
     deltas: &PackedRows,
-    weights: impl Iterator<Item = &'a PackedWeights> + Clone,
+    weights: &[W],
     strip: usize,
 ) {
-    let right = weights.map(move |weights| {
-        weights.backward.as_ref().expect("the layer was packed for both directions").strip(strip)
-    });
-    matmul(backend, out, rows, &[Lanes::ZERO; 2], &AlongRows { left: deltas, right });
+    for (index, weights) in weights.chunks(WORDS_PER_SWEEP / backend.words(STRIP)).enumerate() {
+        let operands = AlongRows {
+            left: deltas,
+            first_word: index * WORDS_PER_SWEEP,
+            right: Transposed { weights, strip },
+        };
+        matmul(backend, out, rows, FROM_ZERO.filter(|_| index == 0), &operands);
+    }
 }
 
-/// `out = Σ inputsᵀ · deltas` over the `blocks` of a batch, for the 16 inputs of `input_panel` and
-/// strip number `strip` of the outputs.
+/// `out = Σ inputsᵀ · deltas` over the `blocks` of a batch, for strip number `strip` of the outputs.
+/// `out` is `[input panel][panel][16 inputs]`.
 pub fn gradient<'a>(
     backend: Backend,
     out: &mut [Lanes],
-    blocks: impl Iterator<Item = (&'a PackedColumns, &'a PackedColumns)> + Clone,
-    input_panel: usize,
+    blocks: impl Iterator<Item = (&'a PackedColumns, &'a PackedColumns)>,
+    input_panels: Range<usize>,
     strip: usize,
 ) {
-    let terms =
-        blocks.map(move |(inputs, deltas)| (inputs.panel(input_panel), deltas.strip(strip)));
-    matmul(backend, out, LANES, &[Lanes::ZERO; 2], &DownColumns(terms));
+    let chunk = out.len() / input_panels.len();
+    for (index, (inputs, deltas)) in blocks.enumerate() {
+        for (values, input_panel) in out.chunks_exact_mut(chunk).zip(input_panels.clone()) {
+            let operands =
+                DownColumns { left: inputs.panel(input_panel), right: deltas.strip(strip) };
+            matmul(backend, values, LANES, FROM_ZERO.filter(|_| index == 0), &operands);
+        }
+    }
 }
 
 fn matmul(
     backend: Backend,
     out: &mut [Lanes],
     rows: usize,
-    bias: &[Lanes],
+    start: Start,
     operands: &impl Operands,
 ) {
     #[inline(always)]
@@ -60,44 +84,52 @@ fn matmul(
         unit: U,
         out: &mut [Lanes],
         rows: usize,
-        bias: &[Lanes],
+        start: Start,
         operands: &impl Operands,
     ) {
+        let has_two_panels = out.len() > rows;
         // Sixteen registers of sums hide the multiply's latency and need ten loads for each sixteen.
-        if U::WIDE && out.len() > rows {
-            return tiles::<U, 8, 2>(unit, out, 0, bias, operands);
-        }
-        for (panel, out) in out.chunks_exact_mut(rows).enumerate() {
-            if U::WIDE {
-                tiles::<U, 8, 1>(unit, out, panel, bias, operands);
-            } else {
-                tiles::<U, 4, 1>(unit, out, panel, bias, operands);
+        match (U::WIDE, has_two_panels) {
+            (true, true) => tiles::<U, 8, 2>(unit, out, rows, 0, start, operands),
+            (true, false) => tiles::<U, 8, 1>(unit, out, rows, 0, start, operands),
+            (false, _) => {
+                for panel in 0..1 + usize::from(has_two_panels) {
+                    tiles::<U, 4, 1>(unit, out, rows, panel, start, operands);
+                }
             }
         }
     }
-    on_unit!(backend, unit => strip(unit, out, rows, bias, operands));
+    on_unit!(backend, unit => strip(unit, out, rows, start, operands));
 }
 
 #[inline(always)]
 fn tiles<U: Unit, const ROWS: usize, const PANELS: usize>(
     unit: U,
     out: &mut [Lanes],
+    rows: usize,
     first_panel: usize,
-    bias: &[Lanes],
+    start: Start,
     operands: &impl Operands,
 ) {
-    let rows = out.len() / PANELS;
     for first_row in (0..rows).step_by(ROWS) {
         let mut tile =
-            Tile { unit, first_row, first_panel, sums: [[unit.load(&bias[0]); ROWS]; PANELS] };
-        for panel in 0..PANELS {
-            tile.sums[panel] = [unit.load(&bias[first_panel + panel]); ROWS];
+            Tile { unit, first_row, first_panel, sums: [[unit.load(&Lanes::ZERO); ROWS]; PANELS] };
+        for (panel, sums) in (first_panel..).zip(&mut tile.sums) {
+            match start {
+                Some(bias) => *sums = [unit.load(&bias[panel]); ROWS],
+                None => {
+                    for (sums, lanes) in
+                        sums.iter_mut().zip(&out[panel * rows + first_row..][..ROWS])
+                    {
+                        *sums = unit.load(lanes);
+                    }
+                }
+            }
         }
         operands.add_to(&mut tile);
-        for panel in 0..PANELS {
-            let out = &mut out[panel * rows + first_row..][..ROWS];
-            for (row, lanes) in out.iter_mut().enumerate() {
-                unit.store(tile.sums[panel][row], lanes);
+        for (panel, sums) in (first_panel..).zip(&tile.sums) {
+            for (sums, lanes) in sums.iter().zip(&mut out[panel * rows + first_row..][..ROWS]) {
+                unit.store(*sums, lanes);
             }
         }
     }
@@ -134,43 +166,72 @@ trait Operands {
     );
 }
 
-/// Sums along the rows of `left`. `right` comes in pieces, each but the last a multiple of 16 words.
-struct AlongRows<'a, I> {
+/// Sums along the rows of `left` from `first_word` on, for as long as `right` lasts.
+struct AlongRows<'a, R> {
     left: &'a PackedRows,
-    right: I,
+    first_word: usize,
+    right: R,
 }
 
-impl<'a, I: Iterator<Item = [&'a [Lanes]; 2]> + Clone> Operands for AlongRows<'_, I> {
+/// A right operand in pieces, each but the last a multiple of 16 words.
+trait Pieces {
+    fn piece(&self, index: usize) -> Option<[&[Lanes]; 2]>;
+}
+
+impl Pieces for [&[Lanes]; 2] {
+    #[inline(always)]
+    fn piece(&self, index: usize) -> Option<[&[Lanes]; 2]> {
+        (index == 0).then_some(*self)
+    }
+}
+
+/// Each strip of a layer holds its own part of the transpose.
+struct Transposed<'a, W> {
+    weights: &'a [W],
+    strip: usize,
+}
+
+impl<W: AsRef<PackedWeights>> Pieces for Transposed<'_, W> {
+    #[inline(always)]
+    fn piece(&self, index: usize) -> Option<[&[Lanes]; 2]> {
+        Some(self.weights.get(index)?.as_ref().backward.strip(self.strip))
+    }
+}
+
+impl<R: Pieces> Operands for AlongRows<'_, R> {
     #[inline(always)]
     fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
         &self,
         tile: &mut Tile<U, ROWS, PANELS>,
     ) {
-        let mut left = self.left.tile(tile.first_row / TILE_ROWS).iter();
-        let first_row = tile.first_row % TILE_ROWS;
-        for [first, second] in self.right.clone() {
-            for ((first, second), left) in
-                first.chunks(LANES).zip(second.chunks(LANES)).zip(&mut left)
+        let mut left = self.left.tile(tile.first_row / TILE_ROWS)[self.first_word / LANES..].iter();
+        let (first_row, mut index) = ((tile.first_row % TILE_ROWS).min(TILE_ROWS - ROWS), 0);
+        while let Some([mut first, mut second]) = self.right.piece(index) {
+            while !first.is_empty()
+                && let Some(left) = left.next()
             {
-                let left = &left[first_row..][..ROWS];
-                tile.add(|word, row| left[row].0[word], [first, second], first.len().min(LANES));
+                let words = first.len().min(LANES);
+                tile.add(|word, row| left[first_row + row].0[word], [first, second], words);
+                (first, second) = (&first[words..], &second[words..]);
             }
+            index += 1;
         }
     }
 }
 
-/// Sums down the columns of each pair of a left panel and a right strip.
-struct DownColumns<I>(I);
+/// Sums down the columns of a panel of inputs and a strip of deltas.
+struct DownColumns<'a> {
+    left: &'a [Lanes],
+    right: [&'a [Lanes]; 2],
+}
 
-impl<'a, I: Iterator<Item = (&'a [Lanes], [&'a [Lanes]; 2])> + Clone> Operands for DownColumns<I> {
+impl Operands for DownColumns<'_> {
     #[inline(always)]
     fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
         &self,
         tile: &mut Tile<U, ROWS, PANELS>,
     ) {
         let first_lane = tile.first_row.min(LANES - ROWS);
-        for (left, right) in self.0.clone() {
-            tile.add(|word, row| left[word].0[first_lane + row], right, left.len());
-        }
+        tile.add(|word, row| self.left[word].0[first_lane + row], self.right, self.left.len());
     }
 }

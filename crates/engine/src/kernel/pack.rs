@@ -107,25 +107,28 @@ impl PackedColumns {
 /// One strip of a layer's weights `[inputs × outputs]`, packed for each direction.
 pub struct PackedWeights {
     pub(super) forward: PackedColumns,
-    /// The transpose; `None` where no gradient flows back through the layer.
-    pub(super) backward: Option<PackedColumns>,
+    /// The transpose; empty where no gradient flows back through the layer.
+    pub(super) backward: PackedColumns,
 }
 
 impl PackedWeights {
     pub fn new(backend: Backend, inputs: usize, outputs: usize, backward: bool) -> Self {
         let mut forward = PackedColumns::new(backend, inputs.next_multiple_of(LANES), outputs);
         forward.words = backend.words(inputs);
-        let backward = backward.then(|| PackedColumns {
+        let backward = PackedColumns {
             words: backend.words(outputs),
-            ..PackedColumns::new(backend, STRIP, inputs)
-        });
+            ..PackedColumns::new(backend, STRIP, if backward { inputs } else { 0 })
+        };
         Self { forward, backward }
     }
 
     /// Takes in the 16 rows of the strip that belong to input panel number `input_panel`.
     pub fn fill(&mut self, backend: Backend, input_panel: usize, values: &[Lanes]) {
         self.forward.fill_at(backend, input_panel * backend.words(LANES), values, LANES);
-        let Some(backward) = &mut self.backward else { return };
+        let backward = &mut self.backward;
+        if backward.panels.is_empty() {
+            return;
+        }
         let squares = values.as_chunks::<LANES>().0;
         let transposed = backward.panels[input_panel * backward.stride..].as_chunks_mut().0;
         on_unit!(backend, unit =>

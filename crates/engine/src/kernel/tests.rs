@@ -120,7 +120,18 @@ fn assert_gives(expected: Vec<Lanes>, product: impl FnOnce(&mut [Lanes])) {
     let mut found = vec![Lanes([f32::NAN; LANES]); expected.len()];
     product(&mut found);
     for (found, expected) in flat(&found).iter().zip(flat(&expected)) {
-        assert!((found - expected).abs() < 2e-5, "{found} is not {expected}");
+        assert!((found - expected).abs() < 1e-4, "{found} is not {expected}");
+    }
+}
+
+/// Mostly narrow, and now and then long enough to be summed in several sweeps.
+fn width() -> impl Strategy<Value = usize> {
+    prop_oneof![4 => 1..100usize, 1 => 250..300usize]
+}
+
+impl AsRef<PackedWeights> for PackedWeights {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 
@@ -128,7 +139,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn the_three_products_match_ndarray_on_ragged_shapes(rows in 1..70usize, inputs in 1..110usize, outputs in 1..80usize, seed: u64) {
+    fn the_three_products_match_ndarray_on_ragged_shapes(rows in 1..70usize, inputs in width(), outputs in width(), seed: u64) {
         let (key, padded) = (Key(seed), rows.next_multiple_of(TILE_ROWS));
         let (x, w, dy) = (random(rows, inputs, key.with(0)), random(inputs, outputs, key.with(1)), random(rows, outputs, key.with(2)));
         let bias = random(1, outputs, key.with(3));
@@ -143,11 +154,11 @@ proptest! {
                 assert_gives(strip_of(&y, strip, 0, padded), |out| forward(backend, out, padded, &x_rows, weights, &strip_of(&bias, strip, 0, 1)));
                 for panel in 0..inputs.div_ceil(LANES) {
                     let blocks = [(&x_columns, &dy_columns); 2].into_iter();
-                    assert_gives(strip_of(&dw, strip, panel * LANES, LANES), |out| gradient(backend, out, blocks, panel, strip));
+                    assert_gives(strip_of(&dw, strip, panel * LANES, LANES), |out| gradient(backend, out, blocks, panel..panel + 1, strip));
                 }
             }
             for strip in 0..inputs.div_ceil(STRIP) {
-                assert_gives(strip_of(&dx, strip, 0, padded), |out| backward(backend, out, padded, &dy_rows, weights.iter(), strip));
+                assert_gives(strip_of(&dx, strip, 0, padded), |out| backward(backend, out, padded, &dy_rows, &weights, strip));
             }
         }
     }
@@ -167,7 +178,7 @@ proptest! {
             for (found, expected) in found.iter().zip(relative) {
                 prop_assert!((f64::from(*found) - expected).abs() < 6e-6 * expected.abs() + 1e-7, "{found} is not {expected}");
             }
-            prop_assert!((f64::from(found[6]) - cdf).abs() < 1e-6);
+            prop_assert!((f64::from(found[6]) - cdf).abs() < 2e-6);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The activations with their derivatives, and inverted dropout.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, mask32x16};
 
 use crate::kernel::math::{Draws, exp, normal_cdf_and_density, sigmoid};
 use crate::kernel::{Lanes, Vector};
@@ -37,9 +37,22 @@ pub fn forward(
 }
 
 /// Turns the deltas of a layer's outputs into those of its sums.
-pub fn backward(level: Level, deltas: &mut [Lanes], slopes: &[Lanes]) {
-    dispatch!(level, simd => for (delta, slope) in deltas.iter_mut().zip(slopes) {
-        delta.store(delta.load(simd) * slope.load(simd));
+pub fn backward(
+    level: Level,
+    activation: Activation,
+    dropout: f32,
+    deltas: &mut [Lanes],
+    slopes: &[Lanes],
+) {
+    dispatch!(level, simd => if activation == Activation::Relu {
+        let (kept, zero) = (1.0 / (1.0 - dropout), Vector::splat(simd, 0.0));
+        for (delta, &bits) in deltas.iter_mut().zip(bytemuck::cast_slice::<_, u16>(slopes)) {
+            delta.store(mask32x16::from_bitmask(simd, bits.into()).select(delta.load(simd) * kept, zero));
+        }
+    } else {
+        for (delta, slope) in deltas.iter_mut().zip(slopes) {
+            delta.store(delta.load(simd) * slope.load(simd));
+        }
     });
 }
 
@@ -51,25 +64,44 @@ fn apply<S: Simd>(simd: S, activation: Activation, values: &mut [Lanes], trainin
                 lanes.store(value_and_slope(activation, lanes.load(simd)).0);
             }
         }
-        Some(Slopes { slopes, dropout: 0.0, .. }) => {
-            for (lanes, slopes) in values.iter_mut().zip(slopes) {
-                let (value, slope) = value_and_slope(activation, lanes.load(simd));
-                lanes.store(value);
-                slopes.store(slope);
-            }
+        Some(training) if training.dropout > 0.0 => {
+            learn::<S, true>(simd, activation, values, training)
         }
-        Some(Slopes { slopes, dropout, key }) => {
-            let mut draws = Draws::new(simd, key);
-            let cut = (f64::from(dropout) * f64::from(u32::MAX)) as u32;
-            let (kept, dropped) =
-                (Vector::splat(simd, 1.0 / (1.0 - dropout)), Vector::splat(simd, 0.0));
-            for (lanes, slopes) in values.iter_mut().zip(slopes) {
-                let (value, slope) = value_and_slope(activation, lanes.load(simd));
-                let factor = draws.bits().simd_ge(cut).select(kept, dropped);
-                lanes.store(value * factor);
-                slopes.store(slope * factor);
+        Some(training) => learn::<S, false>(simd, activation, values, training),
+    }
+}
+
+#[inline(always)]
+fn learn<S: Simd, const DROPS: bool>(
+    simd: S,
+    activation: Activation,
+    values: &mut [Lanes],
+    training: Slopes,
+) {
+    let Slopes { slopes, dropout, key } = training;
+    let (mut draws, cut) =
+        (Draws::new(simd, key), (f64::from(dropout) * f64::from(u32::MAX)) as u32);
+    let (kept, zero) = (Vector::splat(simd, 1.0 / (1.0 - dropout)), Vector::splat(simd, 0.0));
+    if activation == Activation::Relu {
+        // Its slope is one bit, and f32 slopes would be the largest thing in the cache.
+        for (lanes, bits) in values.iter_mut().zip(bytemuck::cast_slice_mut::<_, u16>(slopes)) {
+            let (mut value, mut passes) = (lanes.load(simd), lanes.load(simd).simd_gt(zero));
+            if DROPS {
+                (value, passes) = (value * kept, passes & draws.bits().simd_ge(cut));
             }
+            lanes.store(passes.select(value, zero));
+            *bits = passes.to_bitmask() as u16;
         }
+        return;
+    }
+    for (lanes, slopes) in values.iter_mut().zip(slopes) {
+        let (mut value, mut slope) = value_and_slope(activation, lanes.load(simd));
+        if DROPS {
+            let factor = draws.bits().simd_ge(cut).select(kept, zero);
+            (value, slope) = (value * factor, slope * factor);
+        }
+        lanes.store(value);
+        slopes.store(slope);
     }
 }
 
@@ -99,6 +131,38 @@ fn value_and_slope<S: Simd>(activation: Activation, x: Vector<S>) -> (Vector<S>,
             let (is_positive, curve) = (x.simd_gt(zero), exp(x) * (SELU_SCALE * SELU_ALPHA));
             let y = is_positive.select(x * SELU_SCALE, curve - SELU_SCALE * SELU_ALPHA);
             (y, is_positive.select(one * SELU_SCALE, curve))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::{flat, zeros};
+
+    #[test]
+    fn dropout_drops_its_share_keeps_the_mean_and_passes_gradients_through_the_same_units() {
+        for (activation, value, slope) in
+            [(Activation::Relu, 2.0, 1.0), (Activation::Selu, 2.0 * SELU_SCALE, SELU_SCALE)]
+        {
+            let (mut values, mut deltas, mut slopes) =
+                (vec![Lanes([2.0; 16]); 4096], vec![Lanes([1.0; 16]); 4096], zeros(4096));
+            forward(
+                Level::new(),
+                activation,
+                &mut values,
+                Some(Slopes { slopes: &mut slopes, dropout: 0.25, key: Key(3) }),
+            );
+            backward(Level::new(), activation, 0.25, &mut deltas, &slopes);
+            let dropped = flat(&values).iter().filter(|&&value| value == 0.0).count() as f32
+                / flat(&values).len() as f32;
+            assert!((dropped - 0.25).abs() < 0.006, "{dropped}");
+            for (&found, &delta) in flat(&values).iter().zip(flat(&deltas)) {
+                let factor = if found == 0.0 { 0.0 } else { 1.0 / 0.75 };
+                assert!(
+                    (found - value * factor).abs() < 1e-6 && (delta - slope * factor).abs() < 1e-6
+                );
+            }
         }
     }
 }

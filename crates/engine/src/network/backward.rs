@@ -37,9 +37,22 @@ impl Network {
                 if index + 1 == self.layers.len() {
                     deltas.copy_from_slice(&scratch.outputs[start..][..deltas.len()]);
                 } else {
-                    let above = self.strips_of(index + 1).iter().map(|strip| &strip.packed);
-                    kernel::backward(backend, deltas, rows, &scratch.current, above, strip.index);
-                    activation::backward(backend.level, deltas, &scratch.slopes[index][start..]);
+                    kernel::backward(
+                        backend,
+                        deltas,
+                        rows,
+                        &scratch.current,
+                        self.strips_of(index + 1),
+                        strip.index,
+                    );
+                    let slopes = &scratch.slopes[index][start..];
+                    activation::backward(
+                        backend.level,
+                        self.architecture.activation,
+                        noise.dropout,
+                        deltas,
+                        slopes,
+                    );
                 }
                 self.record_deltas(strip, scratch, trace, rows);
             }
@@ -51,8 +64,7 @@ impl Network {
             trace.embedding_sums.fill(Lanes::ZERO);
             for strip in embedding.first_strip()..inputs.div_ceil(STRIP) {
                 let deltas = &mut scratch.strip[..panels_in_strip(inputs, strip) * rows];
-                let above = self.strips_of(0).iter().map(|strip| &strip.packed);
-                kernel::backward(backend, deltas, rows, &scratch.current, above, strip);
+                kernel::backward(backend, deltas, rows, &scratch.current, self.strips_of(0), strip);
                 embedding.backward(
                     strip,
                     &scratch.positions,

@@ -21,6 +21,7 @@ impl Network {
     pub(super) fn forward(&self, batch: Batch, scratch: &mut Scratch, pass: &mut Pass) {
         let (backend, rows) = (self.backend, batch.padded_rows());
         let noise = if let Pass::Learning { noise, .. } = pass { Some(*noise) } else { None };
+        batch.stream_wide_rows();
         self.gather_positions(batch, noise, &mut scratch.positions);
         self.gather_entries(batch, &mut scratch.entries);
 
@@ -40,6 +41,7 @@ impl Network {
             scratch.next.set_columns(backend, layer.shape.outputs);
             for number in layer.strips.clone() {
                 batch.prefetch_upcoming(number, self.strips.len());
+
                 let (strip, is_hidden) = (&self.strips[number], index + 1 < self.layers.len());
                 let sums = if is_hidden {
                     &mut scratch.strip

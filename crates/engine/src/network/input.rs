@@ -1,5 +1,7 @@
 //! From encoded rows to the first layer's inputs: gathering, mixup, noise and embeddings.
 
+use std::hint::black_box;
+
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::lookup::Entry;
 use super::{Network, Noise};
 use crate::kernel::math::Draws;
-use crate::kernel::{LANES, Lanes, STRIP, TILE_ROWS, Vector, prefetch};
+use crate::kernel::{LANES, Lanes, STRIP, TILE_ROWS, Vector, flat, flat_mut, prefetch, zeros};
+
+/// From this many values on, a batch is too large to be kept in the cache a step ahead.
+const WIDE_RECORD: usize = 256;
 
 /// What an encoded row holds, in order: dense values, positions along bins, then level numbers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,13 +37,13 @@ impl RecordLayout {
 /// Encoded rows, one after another.
 pub struct Records {
     /// With a strip of padding after the last row, so that any row can be read in whole vectors.
-    values: Vec<f32>,
+    values: Vec<Lanes>,
     width: usize,
 }
 
 impl Records {
     pub fn zeroed(rows: usize, width: usize) -> Self {
-        Self { values: vec![0.0; rows * width + STRIP], width }
+        Self { values: zeros((rows * width + STRIP).div_ceil(LANES)), width }
     }
 
     pub fn bytes(&self) -> usize {
@@ -47,17 +52,17 @@ impl Records {
 
     #[inline(always)]
     pub fn row(&self, row: u32) -> &[f32] {
-        &self.values[row as usize * self.width..][..self.width]
+        &flat(&self.values)[row as usize * self.width..][..self.width]
     }
 
     #[inline(always)]
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
-        &mut self.values[row * self.width..][..self.width]
+        &mut flat_mut(&mut self.values)[row * self.width..][..self.width]
     }
 
     #[inline(always)]
     fn load<S: Simd>(&self, simd: S, row: u32, column: usize) -> Vector<S> {
-        Vector::from_slice(simd, &self.values[row as usize * self.width + column..][..LANES])
+        Vector::from_slice(simd, &flat(&self.values)[row as usize * self.width + column..][..LANES])
     }
 }
 
@@ -86,9 +91,25 @@ impl Batch<'_> {
 
     /// Asks for part `part` of `parts` of the upcoming rows; all at once would stall the core.
     pub(super) fn prefetch_upcoming(&self, part: usize, parts: usize) {
-        let count = self.upcoming.len();
-        for &row in &self.upcoming[part * count / parts..(part + 1) * count / parts] {
-            prefetch(self.records.row(row));
+        if self.records.width < WIDE_RECORD {
+            let rows = self.upcoming.chunks(self.upcoming.len().div_ceil(parts).max(1)).nth(part);
+            rows.into_iter().flatten().for_each(|&row| prefetch(self.records.row(row)));
+        }
+    }
+
+    /// Brings wide rows into the cache one after another. Gathering goes down the columns, an order
+    /// in which memory delivers them far more slowly.
+    pub(super) fn stream_wide_rows(&self) {
+        if self.records.width >= WIDE_RECORD {
+            for &row in self.rows {
+                black_box(
+                    self.records
+                        .row(row)
+                        .iter()
+                        .step_by(LANES)
+                        .fold(0, |bits, value| bits ^ value.to_bits()),
+                );
+            }
         }
     }
 }
@@ -111,19 +132,20 @@ impl Network {
                 continue;
             }
             let lanes = Vector::from_fn(simd, |lane| lane as f32);
-            let (is_dense, zero) = (lanes.simd_lt((layout.dense - column) as f32), Vector::splat(simd, 0.0));
+            // 1 in the lanes before `end`. A factor, since a masked load is slow on some CPUs.
+            let before = |end: usize| (-lanes + (end - column) as f32).max(0.0).min(1.0);
+            let is_dense = before(layout.dense);
             let (values, padding) = values.split_at_mut(batch.rows.len());
             padding.fill(Lanes::ZERO);
             for (value, &row) in values.iter_mut().zip(batch.rows) {
-                value.store(is_dense.select(batch.records.load(simd, row, column), zero));
+                value.store(batch.records.load(simd, row, column) * is_dense);
             }
             for (value, mixup) in values.iter_mut().zip(batch.mixup) {
-                let (own, other) = (value.load(simd), is_dense.select(batch.records.load(simd, mixup.row, column), zero));
+                let (own, other) = (value.load(simd), batch.records.load(simd, mixup.row, column) * is_dense);
                 value.store((other - own).mul_add(mixup.share, own));
             }
             if let Some(noise) = noise.filter(|noise| noise.input > 0.0 && column < layout.continuous) {
-                let is_continuous = lanes.simd_lt((layout.continuous - column) as f32);
-                let deviation = is_continuous.select(Vector::splat(simd, noise.input), zero);
+                let deviation = before(layout.continuous) * noise.input;
                 let mut draws = Draws::new(simd, noise.input_key().with(column));
                 for value in values {
                     value.store(draws.normal().mul_add(deviation, value.load(simd)));

@@ -8,9 +8,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
-use super::strip::StripState;
-use super::{Network, Trace};
+use super::strip::{Strip, StripState};
+use super::{Network, Scratch, Trace};
 use crate::kernel::{Lanes, Vector};
+use crate::team::Team;
 
 const ADAM_BETA1: f64 = 0.9;
 const ADAM_EPSILON: f32 = 1e-8;
@@ -176,21 +177,29 @@ impl OptimizerState {
 }
 
 impl Network {
-    /// The second half of a step. With `parallel`, strips are shared among the current pool's threads.
+    /// The second half of a step. With `is_shared`, the team's threads each take some of the strips.
     pub fn learn(
         &mut self,
         state: &mut OptimizerState,
         traces: &[Trace],
         update: &Update,
-        parallel: bool,
+        team: &Team<Scratch>,
+        is_shared: bool,
     ) {
         let backend = self.backend;
-        if parallel {
+        let learn = |strip: &mut Strip, state: &mut StripState, scratch: &mut Scratch| {
+            strip.learn(backend, state, traces, update, &mut scratch.gradient)
+        };
+        if is_shared {
             let strips = self.strips.par_iter_mut().zip(&mut state.strips).with_max_len(1);
-            strips.for_each(|(strip, state)| strip.learn(backend, state, traces, update));
+            strips.for_each(|(strip, state)| {
+                team.with_buffers(|scratch| learn(strip, state, scratch))
+            });
         } else {
             let strips = self.strips.iter_mut().zip(&mut state.strips);
-            strips.for_each(|(strip, state)| strip.learn(backend, state, traces, update));
+            team.with_buffers(|scratch| {
+                strips.for_each(|(strip, state)| learn(strip, state, scratch))
+            });
         }
         if let Some(embedding) = &mut self.embedding {
             embedding.learn(backend.level, &mut state.embedding, traces, update);

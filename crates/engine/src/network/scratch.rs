@@ -1,7 +1,7 @@
 //! The buffers of a pass through a network, all allocated before the first step.
 
 use super::lookup::Entry;
-use super::strip::{UNIT_VECTORS, UnitVector};
+use super::strip::{Gradient, UNIT_VECTORS, UnitVector};
 use super::{Network, Role};
 use crate::kernel::{LANES, Lanes, PackedColumns, PackedRows, STRIP, zeros};
 use crate::random::Key;
@@ -40,6 +40,7 @@ pub struct Scratch {
     pub(super) normalized: Vec<Vec<Lanes>>,
     /// The outputs of 16 rows, as `[output]` with a row in each lane.
     pub(super) by_output: Vec<Lanes>,
+    pub(super) gradient: Box<Gradient>,
     pub(super) positions: Vec<f32>,
     pub(super) entries: Vec<Entry>,
 }
@@ -68,6 +69,7 @@ impl Scratch {
             slopes: per_hidden_layer(true),
             normalized: per_hidden_layer(architecture.batch_norm),
             by_output: zeros(architecture.head.outputs().next_multiple_of(LANES)),
+            gradient: Box::new([Lanes::ZERO; _]),
             positions: vec![0.0; architecture.records.bins.len() * rows],
             entries: Vec::with_capacity(2 * architecture.records.lookups * rows),
         }

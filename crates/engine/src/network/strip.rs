@@ -5,6 +5,11 @@ use super::optimizer::{Moments, Update};
 use super::{LayerShape, Trace, norm};
 use crate::kernel::{self, Backend, LANES, Lanes, PackedWeights, STRIP, panels_in_strip, zeros};
 
+const GRADIENT_INPUT_PANELS: usize = 4;
+
+/// Room for the part of a strip's gradient that is being worked on.
+pub type Gradient = [Lanes; GRADIENT_INPUT_PANELS * STRIP];
+
 pub struct Strip {
     pub shape: LayerShape,
     pub layer: usize,
@@ -92,8 +97,9 @@ impl Strip {
         state: &mut StripState,
         traces: &[Trace],
         update: &Update,
+        gradient: &mut Gradient,
     ) {
-        self.learn_weights(backend, &mut state.moments, traces, update);
+        self.learn_weights(backend, &mut state.moments, traces, update, gradient);
         if self.shape.levels > 0 {
             lookup::learn(backend.level, self, state, traces, update);
         }
@@ -114,34 +120,43 @@ impl Strip {
         }
     }
 
-    /// Works 16 inputs at a time, so a gradient never leaves the first-level cache.
+    /// Works a few inputs at a time, so that a gradient never leaves the first-level cache.
     fn learn_weights(
         &mut self,
         backend: Backend,
         moments: &mut [Moments],
         traces: &[Trace],
         update: &Update,
+        gradient: &mut Gradient,
     ) {
-        let (chunk, end) = (self.panels * LANES, self.level_at(0));
+        let (per_input_panel, end) = (self.panels * LANES, self.level_at(0));
         let blocks = traces
             .iter()
             .map(|trace| &trace.layers[self.layer])
             .map(|layer| (&layer.inputs, &layer.deltas));
-        let mut gradient = [Lanes::ZERO; STRIP];
-        let gradient = &mut gradient[..chunk];
-        let chunks =
-            self.values[..end].chunks_exact_mut(chunk).zip(moments.chunks_exact_mut(chunk));
-        for (input_panel, (weights, moments)) in chunks.enumerate() {
-            kernel::gradient(backend, gradient, blocks.clone(), input_panel, self.index);
-            let real_inputs = self.shape.inputs - input_panel * LANES;
-            if real_inputs < LANES {
+        let chunk = GRADIENT_INPUT_PANELS * per_input_panel;
+        for (index, (weights, moments)) in
+            self.values[..end].chunks_mut(chunk).zip(moments.chunks_mut(chunk)).enumerate()
+        {
+            let (gradient, first) = (&mut gradient[..weights.len()], index * GRADIENT_INPUT_PANELS);
+            let input_panels = first..first + weights.len() / per_input_panel;
+            kernel::gradient(backend, gradient, blocks.clone(), input_panels.clone(), self.index);
+            if input_panels.end * LANES > self.shape.inputs {
                 // A padding unit may give a constant such as sigmoid(0); nothing must learn from it.
-                gradient
-                    .chunks_exact_mut(LANES)
-                    .for_each(|panel| panel[real_inputs..].fill(Lanes::ZERO));
+                let last = gradient.rchunks_exact_mut(LANES).take(self.panels);
+                last.for_each(|panel| panel[self.shape.inputs % LANES..].fill(Lanes::ZERO));
             }
             update.apply(backend.level, weights, moments, gradient);
-            self.packed.fill(backend, input_panel, weights);
+            for (input_panel, weights) in input_panels.zip(weights.chunks_exact(per_input_panel)) {
+                self.packed.fill(backend, input_panel, weights);
+            }
         }
+    }
+}
+
+impl AsRef<PackedWeights> for Strip {
+    #[inline(always)]
+    fn as_ref(&self) -> &PackedWeights {
+        &self.packed
     }
 }

@@ -153,7 +153,13 @@ impl Learner {
                     .for_each(|(block, trace)| trace_block(block, trace, scratch))
             });
         }
-        self.network.learn(&mut self.state, traces, &recipe.update(done), epoch.shares_steps);
+        self.network.learn(
+            &mut self.state,
+            traces,
+            &recipe.update(done),
+            epoch.team,
+            epoch.shares_steps,
+        );
     }
 
     fn key(&self, recipe: &Recipe, purpose: Purpose) -> Key {

@@ -5,6 +5,8 @@ mod finish;
 mod learner;
 mod recipe;
 mod stopping;
+#[cfg(test)]
+mod torch_tests;
 
 use std::sync::Arc;
 use std::time::Instant;

@@ -10,6 +10,8 @@ use crate::spec::{OptimizerKind, Precision, Scaling, Schedule, Spec};
 const MIN_SHARED_STEP_WORK: usize = 2_000_000;
 /// The like for an ensemble's members, which meet only once an epoch.
 const MIN_SHARED_EPOCH_WORK: usize = 5_000_000;
+/// Enough rows to pay for fetching the weights, and few enough for a strip to stay in the cache.
+const MAX_BLOCK_ROWS: usize = 128;
 /// About a millisecond of steps.
 const WORK_BETWEEN_POLLS: usize = 30_000_000;
 /// The standardised squared error at which bf16's rounding, about 2e-5, starts to show.
@@ -38,7 +40,9 @@ impl Recipe {
         } else {
             let fewest =
                 if step_work >= MIN_SHARED_STEP_WORK && spec.model.ensemble == 1 { 2 } else { 1 };
-            batch_rows.div_ceil(batch_rows.div_ceil(128).max(fewest)).next_multiple_of(LANES / 2)
+            batch_rows
+                .div_ceil(batch_rows.div_ceil(MAX_BLOCK_ROWS).max(fewest))
+                .next_multiple_of(LANES / 2)
         };
         let (l2, l1) = spec.regularization.l2_and_l1(train_rows);
         Self {

@@ -1,0 +1,204 @@
+//! Outputs, every gradient and twenty steps against PyTorch (`tests/reference/torch_steps.py`).
+
+use std::collections::BTreeMap;
+
+use fitwell_dataset::{ColumnType, Reading};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::recipe::Recipe;
+use crate::Request;
+use crate::data::target::Target;
+use crate::kernel::Backend;
+use crate::network::*;
+use crate::random::Key;
+use crate::team::Team;
+
+type Arrays = BTreeMap<String, Vec<f32>>;
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    settings: Value,
+    layout: RecordLayout,
+    classes: usize,
+    records: Vec<Vec<f32>>,
+    targets: Vec<f32>,
+    mixup_shares: Vec<f32>,
+    initial: Arrays,
+    outputs: Vec<f32>,
+    losses: Vec<f32>,
+    gradients: Arrays,
+    trained: Arrays,
+}
+
+/// A case's network, with all its rows as the batch.
+struct Rig<'a> {
+    case: &'a Case,
+    recipe: Recipe,
+    class_weights: Vec<f32>,
+    records: Records,
+    rows: Vec<u32>,
+    network: Network,
+    state: OptimizerState,
+    team: Team<Scratch>,
+}
+
+impl<'a> Rig<'a> {
+    fn new(case: &'a Case, backend: Backend) -> Self {
+        let mut body = case.settings.clone();
+        (body["dataset"], body["target"]) = (json!(uuid::Uuid::nil()), json!("y"));
+        let spec = Request::parse(body).unwrap().draft;
+        let classes = (0..case.classes).map(|class| class.to_string()).collect();
+        let target = Target {
+            reading: Reading::new("y", ColumnType::Number),
+            classes,
+            log: false,
+            mean: 0.0,
+            deviation: 1.0,
+        };
+        let counts = target.count_classes(case.targets.iter().map(|&class| class.into()));
+        let architecture = Architecture::new(&spec.model, case.layout.clone(), target.head());
+        let mut weights = Weights::zeroed(&architecture);
+        for (name, mut array) in weights.named_mut() {
+            array.as_slice_mut().unwrap().copy_from_slice(&case.initial[&name]);
+        }
+        let mut records = Records::zeroed(case.records.len(), case.layout.width());
+        case.records
+            .iter()
+            .enumerate()
+            .for_each(|(row, values)| records.row_mut(row).copy_from_slice(values));
+        let network = Network::from_weights(&architecture, weights, backend, Role::Learning);
+        Self {
+            case,
+            recipe: Recipe::new(&spec, &architecture, case.records.len()),
+            class_weights: target.class_weights(spec.class_weights.as_ref(), &counts).unwrap(),
+            records,
+            rows: (0..case.records.len() as u32).collect(),
+            state: OptimizerState::new(&network),
+            team: Team::new(1, || Scratch::new(&network, Outputs::BLOCK_ROWS, Role::Learning)),
+            network,
+        }
+    }
+
+    /// In two uneven blocks, unless batch normalisation needs the rows together.
+    fn step(&mut self, update: &Update) {
+        let block_rows = if self.recipe.spec.model.batch_norm { self.rows.len() } else { 8 };
+        let mixup: Vec<_> = self
+            .rows
+            .iter()
+            .rev()
+            .zip(&self.case.mixup_shares)
+            .map(|(&row, &share)| Mixup { row, share })
+            .collect();
+        let objective = Objective {
+            targets: &self.case.targets,
+            class_weights: &self.class_weights,
+            label_smoothing: self.recipe.spec.regularization.label_smoothing as f32,
+            row_weight: 1.0 / self.rows.len() as f32,
+        };
+        let trace = |(block, rows): (usize, &[u32])| {
+            let mixup = mixup.chunks(block_rows).nth(block).unwrap_or_default();
+            let (batch, mut trace) = (
+                Batch { records: &self.records, rows, mixup, upcoming: &[] },
+                Trace::new(&self.network, block_rows),
+            );
+            let noise = Noise {
+                key: Key(0),
+                dropout: self.recipe.spec.regularization.dropout as f32,
+                input: 0.0,
+            };
+            self.team.with_buffers(|scratch| {
+                self.network.trace(batch, &objective, &noise, scratch, &mut trace)
+            });
+            trace
+        };
+        let traces: Vec<_> = self.rows.chunks(block_rows).enumerate().map(trace).collect();
+        self.network.learn(&mut self.state, &traces, update, &self.team, false);
+    }
+
+    fn arrays(&self) -> Arrays {
+        self.network
+            .weights()
+            .named_mut()
+            .into_iter()
+            .map(|(name, array)| (name, array.iter().copied().collect()))
+            .collect()
+    }
+
+    /// A plain step at a rate of 1 moves each parameter by its gradient.
+    fn gradients(mut self) -> Arrays {
+        self.step(&Update {
+            method: Method::Sgd { momentum: 0.0 },
+            rate: 1.0,
+            kept: 1.0,
+            ..self.recipe.update(0)
+        });
+        let moved = |(name, after): (String, Vec<f32>)| {
+            let gradient = self.case.initial[&name]
+                .iter()
+                .zip(after)
+                .map(|(before, after)| before - after)
+                .collect();
+            (name, gradient)
+        };
+        self.arrays().into_iter().map(moved).collect()
+    }
+}
+
+fn cases() -> Vec<Case> {
+    serde_json::from_str(include_str!("../../tests/reference/torch_steps.json")).unwrap()
+}
+
+/// Within `tolerance` of the largest expected value, or of 1.
+#[track_caller]
+fn assert_close(what: &str, found: &[f32], expected: &[f32], tolerance: f32) {
+    assert_eq!(found.len(), expected.len(), "{what}");
+    let scale = expected.iter().fold(1f32, |largest, value| largest.max(value.abs()));
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!(
+            (found - expected).abs() <= tolerance * scale,
+            "{what}[{index}] is {found}, not {expected}"
+        );
+    }
+}
+
+#[test]
+fn outputs_and_losses_match() {
+    for case in cases() {
+        let rig = Rig::new(&case, Backend::f32());
+        let outputs = Outputs::of(&[&rig.network], &rig.records, &rig.rows, &rig.team);
+        assert_close(&case.name, outputs.to_array().as_slice().unwrap(), &case.outputs, 1e-5);
+        assert_close(
+            &case.name,
+            &outputs.losses_and_predictions(&case.targets, 1.0).0,
+            &case.losses,
+            1e-5,
+        );
+    }
+}
+
+#[test]
+fn every_gradient_matches() {
+    for (backend, tolerance) in std::iter::once((Backend::f32(), 1e-5))
+        .chain(Backend::bf16().map(|backend| (backend, 2e-2)))
+    {
+        for case in cases() {
+            let found = Rig::new(&case, backend).gradients();
+            for (name, expected) in &case.gradients {
+                assert_close(&format!("{}: {name}", case.name), &found[name], expected, tolerance);
+            }
+        }
+    }
+}
+
+#[test]
+fn twenty_steps_match() {
+    for case in cases() {
+        let mut rig = Rig::new(&case, Backend::f32());
+        (0..20).for_each(|done| rig.step(&rig.recipe.update(done)));
+        for (name, found) in rig.arrays() {
+            assert_close(&format!("{}: {name}", case.name), &found, &case.trained[&name], 2e-5);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+"""Writes torch_steps.json: small networks' outputs, gradients and 20 steps, from PyTorch in f64.
+
+Run it in this folder, with torch installed.
+"""
+
+import json
+from pathlib import Path
+
+import torch
+from torch.nn import functional
+
+ROWS, STEPS, LEVELS = 11, 20, 40
+ADAM = {"kind": "adam", "learning_rate": 0.01}
+SGD = {"kind": "sgd", "learning_rate": 0.05}
+MOMENTUM = {**SGD, "momentum": 0.9}
+CASES = {
+    "relu, three classes, Adam, L2": dict(hidden=[35, 3], optimizer=ADAM, l2=0.01),
+    "tanh, two classes, momentum, L2": dict(
+        activation="tanh", classes=2, optimizer=MOMENTUM, l2=0.1
+    ),
+    "sigmoid, a number, SGD": dict(activation="sigmoid", hidden=[5, 3], classes=0),
+    "gelu, 34 classes, AdamW": dict(
+        activation="gelu", hidden=[3], classes=34, optimizer=ADAM, weight_decay=0.5
+    ),
+    "silu, cosine, beta2": dict(
+        activation="silu", optimizer={**ADAM, "schedule": "cosine", "beta2": 0.95}
+    ),
+    "selu, three layers": dict(activation="selu", hidden=[4, 5, 3], optimizer=MOMENTUM),
+    "linear, 70 inputs": dict(hidden=[], numbers=70, classes=0, optimizer=ADAM),
+    "batch norm": dict(
+        batch_norm=True, hidden=[18, 3], activation="tanh", optimizer=MOMENTUM, l2=0.1
+    ),
+    "label smoothing, two classes": dict(classes=2, label_smoothing=0.2),
+    "label smoothing, class weights": dict(label_smoothing=0.1, class_weights=[1, 2, 5]),
+    "embeddings": dict(bins=[5, 3, 7], numbers=3, optimizer=ADAM, l2=0.01),
+    "looked-up category": dict(lookup=True, hidden=[17], optimizer=ADAM, l2=0.01),
+    "mixup": dict(mixup=True, bins=[4], lookup=True, class_weights=[3, 1, 2]),
+}
+
+
+def draw(*shape):
+    """Multiples of 1/64, which are short to write and exact in f32."""
+    return (torch.randn(*shape, dtype=torch.float64) * 32).round() / 64
+
+
+def listed(tensors):
+    return {name: [float(f"{x:.6g}") for x in t.flatten().tolist()] for name, t in tensors.items()}
+
+
+def make_case(
+    name,
+    hidden=(6,),
+    activation="relu",
+    classes=3,
+    numbers=4,
+    optimizer=SGD,
+    l2=0,
+    weight_decay=0,
+    batch_norm=False,
+    label_smoothing=0,
+    class_weights=None,
+    bins=(),
+    lookup=False,
+    mixup=False,
+):
+    x = draw(ROWS, numbers) * 2
+    positions = (torch.rand(ROWS, len(bins)) * torch.tensor(bins) * 16).round().double() / 16
+    levels = torch.randint(0, LEVELS, (ROWS, int(lookup)))
+    y = torch.arange(ROWS) * 7 % classes if classes else draw(ROWS)
+    shares = (torch.rand(ROWS) * 32).round().double() / 64 * mixup
+
+    # Embeddings, four wide, follow the numbers from the next multiple of four.
+    padding = -numbers % 4 if bins else 0
+    widths = [numbers + padding + 4 * len(bins), *hidden, classes if classes > 2 else 1]
+    weights = {f"embedding{i}": draw(count, 4) for i, count in enumerate(bins)}
+    weights |= {f"layer{i}.weights": draw(*widths[i : i + 2]) for i in range(len(hidden) + 1)}
+    weights["layer0.weights"][numbers : numbers + padding] = 0
+    if lookup:
+        weights["layer0.lookup"] = draw(LEVELS, widths[1])
+    free = {f"layer{i}.bias": draw(width) for i, width in enumerate(widths[1:])}
+    running = {}
+    for i, width in enumerate(hidden if batch_norm else []):
+        free[f"layer{i}.gain"] = 1 + draw(width)
+        running |= {f"layer{i}.mean": draw(width), f"layer{i}.variance": 1 + draw(width).abs()}
+    learned = {name: value.requires_grad_() for name, value in (weights | free).items()}
+
+    def blend(values, training):
+        share = shares[:, None] * training
+        return values * (1 - share) + values.flip(0) * share
+
+    def forward(training):
+        parts = [blend(x, training), torch.zeros(ROWS, padding)]
+        for i, count in enumerate(bins):
+            k = torch.arange(count)
+            ramps = (blend(positions, training)[:, i, None] - k).clamp(0, 1)
+            parts.append((ramps - (count - k).double() / (count + 1)) @ learned[f"embedding{i}"])
+        h = torch.cat(parts, 1)
+        for i in range(len(hidden) + 1):
+            h = h @ learned[f"layer{i}.weights"]
+            if lookup and i == 0:
+                one_hot = functional.one_hot(levels[:, 0], LEVELS).double()
+                h = h + blend(one_hot, training) @ learned["layer0.lookup"]
+            if batch_norm and i < len(hidden):
+                statistics = running[f"layer{i}.mean"], running[f"layer{i}.variance"]
+                affine = learned[f"layer{i}.gain"], learned[f"layer{i}.bias"]
+                h = functional.batch_norm(h, *statistics, *affine, training=training)
+            else:
+                h = h + learned[f"layer{i}.bias"]
+            h = getattr(functional, activation)(h) if i < len(hidden) else h
+        return h
+
+    def row_losses(out, target, smoothing):
+        if classes == 0:
+            return (out[:, 0] - target) ** 2
+        logits = torch.cat([torch.zeros_like(out), out], 1) if classes == 2 else out
+        return functional.cross_entropy(logits, target, reduction="none", label_smoothing=smoothing)
+
+    def cost():
+        out, weight = forward(True), torch.ones(ROWS, dtype=torch.float64)
+        if class_weights:
+            weight = torch.tensor(class_weights).double()[y]
+            weight /= weight.mean()
+        own = weight * row_losses(out, y, label_smoothing)
+        mixed = weight.flip(0) * row_losses(out, y.flip(0), label_smoothing)
+        penalty = l2 / 2 * sum(value.square().sum() for value in weights.values())
+        return (own * (1 - shares) + mixed * shares).mean() + penalty
+
+    case = {
+        "name": name,
+        "settings": {
+            "model": {
+                "hidden": hidden,
+                "activation": activation,
+                "batch_norm": batch_norm,
+                "embedding_width": 4,
+            },
+            "optimizer": {**optimizer, "epochs": STEPS},
+            "regularization": {
+                "lambda": l2,
+                "weight_decay": weight_decay,
+                "label_smoothing": label_smoothing,
+            },
+            "class_weights": class_weights,
+        },
+        "layout": {
+            "dense": numbers,
+            "continuous": numbers,
+            "bins": bins,
+            "lookups": int(lookup),
+            "levels": LEVELS * lookup,
+        },
+        "classes": classes,
+        "records": torch.cat([x, positions, levels], 1).tolist(),
+        "targets": y.tolist(),
+        "mixup_shares": shares.tolist() if mixup else [],
+        "initial": {name: t.flatten().tolist() for name, t in (learned | running).items()},
+        **listed({"outputs": forward(False), "losses": row_losses(forward(False), y, 0)}),
+    }
+
+    groups = [
+        {"params": weights.values(), "weight_decay": weight_decay},
+        {"params": free.values(), "weight_decay": 0},
+    ]
+    rate = optimizer["learning_rate"]
+    if optimizer["kind"] == "adam":
+        stepper = torch.optim.AdamW(groups, rate, betas=(0.9, optimizer.get("beta2", 0.999)))
+    else:
+        stepper = torch.optim.SGD(groups, rate, momentum=optimizer.get("momentum", 0))
+    cosine = (
+        torch.optim.lr_scheduler.CosineAnnealingLR(stepper, STEPS)
+        if "schedule" in optimizer
+        else None
+    )
+    # A looked-up level is updated only in steps that have it.
+    absent = [level for level in range(LEVELS * lookup) if level not in levels]
+    for step in range(STEPS):
+        stepper.zero_grad()
+        cost().backward()
+        if lookup:
+            learned["layer0.lookup"].grad[absent] = 0
+        if step == 0:
+            case["gradients"] = listed({name: value.grad for name, value in learned.items()})
+        stepper.step()
+        if cosine:
+            cosine.step()
+    return case | {"trained": listed(learned | running)}
+
+
+torch.manual_seed(0)
+lines = [json.dumps(make_case(name, **case), separators=(",", ":")) for name, case in CASES.items()]
+Path("torch_steps.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
