@@ -1,3 +1,5 @@
 //! The `fitwell` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    fitwell::cli::main()
+}

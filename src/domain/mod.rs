@@ -1,0 +1,48 @@
+//! What every layer speaks of: datasets, jobs, runs and errors. No HTTP, SQL or files.
+
+mod dataset;
+mod job;
+mod page;
+mod problem;
+mod run;
+
+pub use dataset::Dataset;
+pub use job::{Job, JobFilter, Phase, Progress, Sort, Status};
+pub use page::{Cursor, Page};
+pub use problem::{Problem, Result};
+pub use run::{Checkpoint, Claim, Directive, Ending, Lease, Outcome, Report};
+
+/// JSON that is stored and served as it was first written, so old jobs outlive changes to its type.
+pub type Document = Box<serde_json::value::RawValue>;
+
+/// A number that is not finite becomes `null`.
+pub fn document(value: &impl serde::Serialize) -> Result<Document> {
+    Ok(serde_json::value::to_raw_value(value)?)
+}
+
+/// Makes a creating request safe to repeat.
+#[derive(Clone, Debug)]
+pub struct Idempotency {
+    pub key: String,
+    /// A hash of the request, which tells a repeat from another request under the same key.
+    pub fingerprint: String,
+}
+
+/// The time in RFC 3339, always to the microsecond, so that such texts sort by time.
+pub fn now() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}
+
+/// The end of a sentence that points to the closest of `known`, if any is close.
+pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(given, name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, name)) if likeness > 0.8 => format!("; did you mean `{name}`?"),
+        _ => String::new(),
+    }
+}
+
+/// A size as people write it, such as `1.50 GiB`.
+pub fn size(bytes: u64) -> impl std::fmt::Display {
+    indicatif::HumanBytes(bytes)
+}

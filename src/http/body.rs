@@ -1,0 +1,176 @@
+//! Reads request bodies: JSON whatever its `Content-Type`, and files, raw or in a multipart form.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::header;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::App;
+use crate::domain::{Problem, Result, size};
+use crate::service::{Spool, Upload};
+
+const MAX_JSON_BYTES: usize = 1 << 20;
+/// The multipart parser buffers whatever lies outside a part, so that must be bounded here.
+const MAX_FORM_OVERHEAD_BYTES: usize = 16 << 20;
+
+/// `None` if the body is empty. serde_json refuses nesting past 128 levels.
+pub struct JsonBody(pub Option<Value>);
+
+impl FromRequest<App> for JsonBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let chunks = chunks(request.into_body(), app.client_timeout);
+        let read = chunks.try_fold(Vec::new(), async |mut bytes, chunk| {
+            if bytes.len() + chunk.len() > MAX_JSON_BYTES {
+                let detail = format!("a JSON body may be at most {}", size(MAX_JSON_BYTES as u64));
+                return Err(Problem::new(413, "body_too_large", detail));
+            }
+            bytes.extend_from_slice(&chunk);
+            Ok(bytes)
+        });
+        // A body this small has no reason to trickle, so the limit covers the whole of it.
+        let bytes =
+            tokio::time::timeout(app.client_timeout, read).await.map_err(|_| too_slow())??;
+        // Windows tools put a byte order mark before UTF-8.
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        if text.trim_ascii().is_empty() {
+            return Ok(Self(None));
+        }
+        serde_json::from_slice(text).map(|value| Self(Some(value))).map_err(|error| {
+            Problem::new(400, "invalid_json", format!("the body is not valid JSON: {error}"))
+        })
+    }
+}
+
+impl JsonBody {
+    pub fn required(self) -> Result<Value> {
+        self.0.ok_or_else(|| {
+            Problem::new(400, "invalid_json", "the body is empty; send a JSON object")
+        })
+    }
+
+    pub fn or_default<T: DeserializeOwned + Default>(self) -> Result<T> {
+        let Some(value) = self.0 else { return Ok(T::default()) };
+        // serde would also read a struct from an array, by position.
+        if !value.is_object() {
+            return Err(Problem::new(422, "invalid_type", "the body must be a JSON object"));
+        }
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let detail = error.inner().to_string();
+            let is_unknown = detail.starts_with("unknown field");
+            let code = if is_unknown { "unknown_field" } else { "invalid_type" };
+            Problem::new(422, code, detail).at(error.path().to_string())
+        })
+    }
+}
+
+/// The body itself, or the part `file` of a multipart form.
+pub struct FileBody {
+    pub upload: Upload,
+    /// A form's part `name`, or else its file's name.
+    pub name: Option<String>,
+}
+
+impl FromRequest<App> for FileBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let content_type = request.headers().get(header::CONTENT_TYPE);
+        let boundary =
+            content_type.and_then(|value| multer::parse_boundary(value.to_str().ok()?).ok());
+        let mut spool = app.service.spool();
+        spool.check_size(request.body().size_hint().lower())?;
+
+        let mut chunks = chunks(request.into_body(), app.client_timeout).boxed();
+        let mut name = None;
+        match boundary {
+            Some(boundary) => name = read_form(chunks, boundary, &mut spool).await?,
+            None => {
+                while let Some(chunk) = chunks.try_next().await? {
+                    spool.push(&chunk).await?;
+                }
+            }
+        }
+        Ok(Self { upload: spool.finish().await?, name })
+    }
+}
+
+/// Spools the part `file`, and returns the name that the form gives it.
+async fn read_form(
+    chunks: impl Stream<Item = Result<Bytes>> + Send,
+    boundary: String,
+    spool: &mut Spool,
+) -> Result<Option<String>> {
+    let n_unspooled = AtomicUsize::new(0);
+    let bounded = chunks.map(|chunk| {
+        let chunk = chunk?;
+        match n_unspooled.fetch_add(chunk.len(), Ordering::Relaxed) {
+            ..MAX_FORM_OVERHEAD_BYTES => Ok(chunk),
+            _ => Err(invalid_form("it has too much besides its part `file`")),
+        }
+    });
+    // The parser reads on for as long as chunks are ready; yielding makes it hand each one over.
+    let paced = bounded.then(async |chunk| {
+        tokio::task::yield_now().await;
+        chunk
+    });
+
+    let mut form = multer::Multipart::new(paced, boundary);
+    let (mut name, mut file_name, mut has_file) = (None, None, false);
+    while let Some(mut part) = form.next_field().await? {
+        match part.name().unwrap_or_default() {
+            "file" if !has_file => {
+                (has_file, file_name) = (true, part.file_name().map(str::to_owned));
+                while let Some(chunk) = part.chunk().await? {
+                    n_unspooled.fetch_sub(chunk.len(), Ordering::Relaxed);
+                    spool.push(&chunk).await?;
+                }
+            }
+            "file" => return Err(invalid_form("it has two parts named `file`")),
+            "name" => name = Some(String::from_utf8_lossy(&part.bytes().await?).into_owned()),
+            other => {
+                return Err(invalid_form(format_args!(
+                    "it has a part named `{other}`; the file goes in `file`, and options in the query"
+                )));
+            }
+        }
+    }
+    if has_file { Ok(name.or(file_name)) } else { Err(invalid_form("it has no part named `file`")) }
+}
+
+/// The body's chunks, each of which must come within `timeout` of being asked for.
+fn chunks(body: Body, timeout: Duration) -> impl Stream<Item = Result<Bytes>> + Send {
+    stream::try_unfold(body.into_data_stream(), move |mut body| async move {
+        let next = tokio::time::timeout(timeout, body.try_next()).await.map_err(|_| too_slow())?;
+        let chunk = next.map_err(|error| {
+            Problem::new(400, "incomplete_body", format!("the body broke off: {error}"))
+        })?;
+        Ok(chunk.map(|chunk| (chunk, body)))
+    })
+}
+
+fn too_slow() -> Problem {
+    Problem::new(408, "request_timeout", "the body did not arrive in time")
+}
+
+fn invalid_form(cause: impl std::fmt::Display) -> Problem {
+    Problem::new(400, "invalid_multipart", format!("the form cannot be used: {cause}")).at("file")
+}
+
+impl From<multer::Error> for Problem {
+    fn from(error: multer::Error) -> Self {
+        match error {
+            multer::Error::StreamReadFailed(cause) => {
+                cause.downcast().map_or_else(invalid_form, |problem| *problem)
+            }
+            other => invalid_form(other),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Every error is `application/problem+json`, those of the router included.
+
+use axum::Json;
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+
+use crate::domain::Problem;
+
+pub const PROBLEM_JSON: &str = "application/problem+json";
+const RETRY_AFTER_S: u32 = 5;
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, super::content_type(PROBLEM_JSON), Json(&self)).into_response();
+        let headers = response.headers_mut();
+        match self.status {
+            401 => headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            429 | 503 => headers.insert(header::RETRY_AFTER, RETRY_AFTER_S.into()),
+            _ => None,
+        };
+        // For the request's line in the log.
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+pub async fn unknown_route(uri: Uri) -> Problem {
+    Problem::new(404, "unknown_route", format!("nothing is at `{}`; see /docs", uri.path()))
+}
+
+/// The router adds the `Allow` header.
+pub async fn wrong_method(method: Method, uri: Uri) -> Problem {
+    Problem::new(405, "method_not_allowed", format!("`{}` does not take {method}", uri.path()))
+}

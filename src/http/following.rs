@@ -1,0 +1,99 @@
+//! What a job has learned so far: metrics, events, curves and the diagnosis.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::IntoResponse;
+use axum::response::sse::{self, KeepAlive, Sse};
+use fitwell_engine::Diagnosis;
+use futures_util::StreamExt;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::App;
+use super::extract::{Id, Limit, Query};
+use super::openapi::MetricsPage;
+use crate::domain::{Document, Page, Problem, Result};
+use crate::service::{Curves, Event, Service};
+
+pub fn router() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_metrics))
+        .routes(routes!(stream_events))
+        .routes(routes!(get_curves))
+        .routes(routes!(get_diagnosis))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct AfterEpoch {
+    /// Leave out the epochs up to this one.
+    after: Option<u32>,
+}
+
+/// Read each epoch's metrics, in order. The list only grows, and can be read while the job runs.
+#[utoipa::path(get, path = "/v1/jobs/{id}/metrics", tag = "jobs", params(Id, AfterEpoch, Limit),
+    responses((status = 200, description = "A page of epochs", body = MetricsPage)))]
+async fn list_metrics(
+    State(service): State<Arc<Service>>,
+    Id(id): Id,
+    Query(AfterEpoch { after }): Query<AfterEpoch>,
+    Query(limit): Query<Limit>,
+) -> Result<Json<Page<Document, u32>>> {
+    service.metrics(id, after.unwrap_or(0), limit.get()?).await.map(Json)
+}
+
+/// Follow a job as server-sent events.
+///
+/// An `epoch` event holds that epoch's metrics, and its id is the epoch. The stream closes after an
+/// `end` event, which holds the ended job, or after a `problem` event if the job is deleted.
+#[utoipa::path(get, path = "/v1/jobs/{id}/events", tag = "jobs",
+    params(Id, AfterEpoch, ("Last-Event-ID" = Option<u32>, Header, nullable = false,
+        description = "Takes the place of `after`")),
+    responses((status = 200, description = "The events", content_type = "text/event-stream")))]
+async fn stream_events(
+    State(service): State<Arc<Service>>,
+    Id(id): Id,
+    Query(AfterEpoch { after }): Query<AfterEpoch>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse> {
+    let last_seen = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
+        let epoch = id.to_str().ok().and_then(|id| id.parse().ok());
+        epoch.ok_or_else(|| Problem::invalid_parameter("Last-Event-ID", "must be an epoch"))
+    });
+    let after = last_seen.transpose()?.or(after).unwrap_or(0);
+    let events = service.events(id, after).await?.map(|event| {
+        let named = |name| sse::Event::default().event(name);
+        match event {
+            Ok(Event::Epoch { epoch, metrics }) => {
+                Ok(named("epoch").id(epoch.to_string()).data(metrics.get()))
+            }
+            Ok(Event::End(job)) => named("end").json_data(job),
+            Err(problem) => named("problem").json_data(problem),
+        }
+    });
+    // The header keeps nginx from holding events back.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())))
+}
+
+/// Read the learning curves: the metrics as columns.
+#[utoipa::path(get, path = "/v1/jobs/{id}/curves", tag = "jobs", params(Id),
+    responses((status = 200, description = "The curves so far", body = Curves)))]
+async fn get_curves(State(service): State<Arc<Service>>, Id(id): Id) -> Result<impl IntoResponse> {
+    let curves = service.curves(id).await?;
+    let json = tokio::task::spawn_blocking(move || serde_json::to_vec(&curves)).await??;
+    Ok((super::content_type("application/json"), json))
+}
+
+/// Read whether the job underfits or overfits, and what to try next.
+///
+/// It is 409 unless the job has succeeded.
+#[utoipa::path(get, path = "/v1/jobs/{id}/diagnosis", tag = "jobs", params(Id),
+    responses((status = 200, description = "The diagnosis", body = Diagnosis)))]
+async fn get_diagnosis(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Json<Document>> {
+    service.diagnosis(id).await.map(Json)
+}

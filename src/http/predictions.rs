@@ -1,0 +1,133 @@
+//! Writes predictions as JSON or CSV, straight from the engine's arrays.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use axum::response::{IntoResponse, Response};
+use fitwell_dataset::{Labels, Warning};
+use fitwell_engine::Predictions as Raw;
+use serde::{Serialize, Serializer};
+use serde_json::Number;
+use utoipa::ToSchema;
+
+use super::content_type;
+use crate::domain::{Problem, Result};
+use crate::service::Predicted;
+
+/// CSV has no place for warnings, so this header lists their codes.
+pub const WARNINGS: &str = "fitwell-warnings";
+
+#[derive(Serialize, ToSchema)]
+pub struct Predictions<'a> {
+    /// Classes as strings, or numbers.
+    #[schema(value_type = Vec<Value>)]
+    predictions: Predicteds<'a>,
+    /// Sorted, and spelled as in the training file. Regression has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>, nullable = false)]
+    classes: Option<&'a [String]>,
+    /// For each row, one probability a class, in the order of `classes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Vec<Option<f32>>>>, nullable = false)]
+    probabilities: Option<Vec<&'a [f32]>>,
+    /// The columns that `keep` named.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, Vec<Value>>, required = false)]
+    keep: BTreeMap<&'a str, Echo<'a>>,
+    #[schema(value_type = Vec<Warning>)]
+    warnings: &'a [Warning],
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Predicteds<'a> {
+    Numbers(&'a [f64]),
+    Classes(Vec<&'a str>),
+}
+
+/// A kept column: numbers if every cell is spelled as JSON would spell it, and otherwise strings, so
+/// that "007" keeps its zeros.
+struct Echo<'a>(&'a Labels);
+
+impl Serialize for Echo<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Labels { levels, codes } = self.0;
+        let number =
+            |level: &String| level.parse::<Number>().ok().filter(|n| n.to_string() == *level);
+        match levels.iter().map(number).collect::<Option<Vec<_>>>() {
+            Some(numbers) => serializer.collect_seq(codes.iter().map(|&c| numbers.get(c as usize))),
+            None => serializer.collect_seq(codes.iter().map(|&code| levels.get(code as usize))),
+        }
+    }
+}
+
+pub fn json(Predicted { predictions, kept }: Predicted) -> Result<Response> {
+    let keep = kept.iter().map(|(name, labels)| (name.as_str(), Echo(labels))).collect();
+    let json = match &predictions {
+        Raw::Numbers { values, warnings } => {
+            let predictions = Predicteds::Numbers(values);
+            let (classes, probabilities) = (None, None);
+            serde_json::to_vec(&Predictions { predictions, classes, probabilities, keep, warnings })
+        }
+        Raw::Classes { classes, predicted, probabilities, warnings } => {
+            let names = predicted.iter().map(|&class| classes[class as usize].as_str());
+            let probabilities = probabilities.as_standard_layout();
+            let rows = probabilities.as_slice().unwrap_or_default().chunks(classes.len());
+            serde_json::to_vec(&Predictions {
+                predictions: Predicteds::Classes(names.collect()),
+                classes: Some(classes),
+                probabilities: Some(rows.collect()),
+                keep,
+                warnings,
+            })
+        }
+    };
+    Ok((content_type("application/json"), json?).into_response())
+}
+
+/// The kept columns, `prediction`, and `probability_CLASS` for each class.
+pub fn csv(predicted: Predicted) -> Result<Response> {
+    let (Raw::Numbers { warnings, .. } | Raw::Classes { warnings, .. }) = &predicted.predictions;
+    let codes: Vec<_> = warnings.iter().map(|warning| warning.code.as_str()).collect();
+    let warnings = (!codes.is_empty()).then(|| [(WARNINGS, codes.join(", "))]);
+    let text = write_csv(&predicted).map_err(Problem::internal)?;
+    Ok((content_type("text/csv; charset=utf-8"), warnings, text).into_response())
+}
+
+fn write_csv(Predicted { predictions, kept }: &Predicted) -> csv::Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    let mut header: Vec<_> = kept.iter().map(|(name, _)| inert(name)).collect();
+    header.push("prediction".into());
+    let write_kept = |writer: &mut csv::Writer<_>, row| {
+        let mut cells = kept.iter().map(|(_, labels)| labels.get(row).unwrap_or_default());
+        cells.try_for_each(|cell| writer.write_field(&*inert(cell)))
+    };
+    match predictions {
+        Raw::Numbers { values, .. } => {
+            writer.serialize(header)?;
+            for (row, value) in values.iter().enumerate() {
+                write_kept(&mut writer, row)?;
+                writer.serialize([Some(value).filter(|value| value.is_finite())])?;
+            }
+        }
+        Raw::Classes { classes, predicted, probabilities, .. } => {
+            header.extend(classes.iter().map(|class| format!("probability_{class}").into()));
+            writer.serialize(header)?;
+            let classes: Vec<_> = classes.iter().map(|class| inert(class)).collect();
+            let probabilities = probabilities.as_standard_layout();
+            for (row, (&class, of_row)) in predicted.iter().zip(probabilities.rows()).enumerate() {
+                write_kept(&mut writer, row)?;
+                writer.serialize((&classes[class as usize], of_row.as_slice()))?;
+            }
+        }
+    }
+    writer.into_inner().map_err(|error| error.into_error().into())
+}
+
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. A number is left alone.
+fn inert(cell: &str) -> Cow<'_, str> {
+    let starts_formula =
+        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_number = || cell.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
+    if starts_formula && !is_number() { format!("'{cell}").into() } else { cell.into() }
+}

@@ -1,0 +1,57 @@
+//! A whole service in this process: the data directory, a pool of workers, and the router.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+
+use crate::domain::Result;
+use crate::http;
+use crate::run::{Pool, PoolOptions};
+use crate::service::{Scope, Service, Settings};
+use crate::store::Ownership;
+
+/// How long runs get to reach the end of an epoch and checkpoint. Docker kills after ten seconds.
+pub const STOP_GRACE: Duration = Duration::from_secs(6);
+
+pub struct Config {
+    pub settings: Settings,
+    pub scope: Scope,
+    pub http: http::Options,
+    pub workers: usize,
+    pub checkpoint_interval: Duration,
+}
+
+pub struct Instance {
+    pub service: Arc<Service>,
+    pub router: Router,
+    pool: Pool,
+}
+
+impl Instance {
+    pub async fn start(ownership: Ownership, config: Config) -> anyhow::Result<Self> {
+        let service = Service::open(ownership, config.settings, config.scope).await?;
+        let options = PoolOptions {
+            workers: config.workers,
+            cores: cores(),
+            checkpoint_interval: config.checkpoint_interval,
+            cache_bytes: service.budget().cache_bytes(),
+        };
+        let pool = Pool::start(service.clone(), options);
+        Ok(Self { router: http::router(service.clone(), config.http), service, pool })
+    }
+
+    /// Checkpoints the running jobs and puts them back in the queue. The database stays open until
+    /// `requests` is done, or the grace has run out.
+    pub async fn stop(&self, requests: impl Future) -> Result<()> {
+        self.service.begin_stopping();
+        let (_, ()) =
+            tokio::join!(tokio::time::timeout(STOP_GRACE, requests), self.pool.stop(STOP_GRACE));
+        self.service.close().await
+    }
+}
+
+/// The cores that this process may use, within its affinity mask and its container's quota.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

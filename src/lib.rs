@@ -1,0 +1,16 @@
+//! The fitwell service. Dependencies point one way:
+//!
+//! ```text
+//! cli → client → instance → http → service → store → domain
+//!                                  service → run   → domain
+//! ```
+
+mod cache;
+pub mod cli;
+pub mod client;
+pub mod domain;
+pub mod http;
+pub mod instance;
+pub mod run;
+pub mod service;
+pub mod store;

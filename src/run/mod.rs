@@ -1,0 +1,151 @@
+//! Runs jobs. It knows the two inner crates and a [`Coordinator`], and nothing of HTTP or SQL, so
+//! the same code can serve a pool in another process.
+
+mod attempt;
+mod link;
+mod training;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use fitwell_engine::{Data, Sources, Spec};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use crate::cache::Cache;
+use crate::domain::{Claim, Directive, Lease, Outcome, Report, Result};
+
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// Whoever keeps the jobs. A call that fails with a transient error is made again.
+pub trait Coordinator: Send + Sync + 'static {
+    /// Whatever must be held for as long as a job runs, such as its memory.
+    type Hold: Send + 'static;
+
+    /// Waits until there is a job to run.
+    fn claim(&self) -> impl Future<Output = Result<(Claim, Self::Hold)>> + Send;
+
+    fn fetch(&self, claim: &Claim, spec: &Spec) -> impl Future<Output = Result<Inputs>> + Send;
+
+    /// Made regularly, with or without news: its answer is how a cancel arrives.
+    fn report(
+        &self,
+        lease: Lease,
+        report: &Report,
+    ) -> impl Future<Output = Result<Directive>> + Send;
+
+    fn fetch_probe(
+        &self,
+        dataset: Uuid,
+        key: &str,
+    ) -> impl Future<Output = Result<Option<Vec<u8>>>> + Send;
+
+    fn upload_probe(
+        &self,
+        dataset: Uuid,
+        key: &str,
+        probe: &Bytes,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Does nothing if the lease has lapsed.
+    fn finish(&self, lease: Lease, outcome: &Outcome) -> impl Future<Output = Result<()>> + Send;
+}
+
+pub struct Inputs {
+    pub sources: Sources,
+    pub checkpoint: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PoolOptions {
+    /// Jobs that may run at once.
+    pub workers: usize,
+    /// Shared among the jobs that are running.
+    pub cores: usize,
+    /// The least time between a job's checkpoints.
+    pub checkpoint_interval: Duration,
+    /// For encoded data that no running job is using.
+    pub cache_bytes: u64,
+}
+
+pub struct Pool {
+    shared: Arc<Shared>,
+    tasks: TaskTracker,
+}
+
+/// What the runs of one pool have in common.
+struct Shared {
+    options: PoolOptions,
+    data: Cache<String, Data>,
+    n_running: AtomicUsize,
+    stopping: CancellationToken,
+}
+
+impl Pool {
+    pub fn start<C: Coordinator>(coordinator: Arc<C>, options: PoolOptions) -> Self {
+        let shared = Arc::new(Shared {
+            data: Cache::new(options.cache_bytes, Data::bytes),
+            options,
+            n_running: AtomicUsize::new(0),
+            stopping: CancellationToken::new(),
+        });
+        let tasks = TaskTracker::new();
+        let dispatching = dispatch(coordinator, shared.clone(), tasks.clone());
+        tasks.spawn(shared.stopping.clone().run_until_cancelled_owned(dispatching));
+        Self { shared, tasks }
+    }
+
+    /// Asks every run to checkpoint after its epoch and leave, and waits up to `grace` for that.
+    pub async fn stop(&self, grace: Duration) {
+        self.shared.stopping.cancel();
+        self.tasks.close();
+        if tokio::time::timeout(grace, self.tasks.wait()).await.is_err() {
+            tracing::warn!("leaving runs inside an epoch; they resume from an earlier checkpoint");
+        }
+    }
+}
+
+impl Shared {
+    /// A job's share of the cores just now. It changes the speed, never the results.
+    fn threads(&self, spec: &Spec) -> usize {
+        let share = self.options.cores / self.n_running.load(Ordering::Relaxed).max(1);
+        share.min(spec.max_threads().unwrap_or(usize::MAX)).max(1)
+    }
+}
+
+/// Claims a job whenever a worker is free.
+async fn dispatch<C: Coordinator>(coordinator: Arc<C>, shared: Arc<Shared>, tasks: TaskTracker) {
+    let workers = Arc::new(Semaphore::new(shared.options.workers));
+    while let Ok(worker) = workers.clone().acquire_owned().await {
+        let Ok((claim, hold)) = coordinator.claim().await else {
+            tokio::time::sleep(RETRY_DELAY).await;
+            continue;
+        };
+        let span =
+            tracing::info_span!("run", job = %claim.lease.job, attempt = claim.lease.attempt);
+        let (coordinator, shared) = (coordinator.clone(), shared.clone());
+        shared.n_running.fetch_add(1, Ordering::Relaxed);
+        let run = async move {
+            attempt::run(&*coordinator, &shared, claim).await;
+            shared.n_running.fetch_sub(1, Ordering::Relaxed);
+            shared.data.trim();
+            drop((hold, worker));
+        };
+        tasks.spawn(run.instrument(span));
+    }
+}
+
+/// Makes a call until it succeeds or fails for good. So a full disk pauses a job, and loses nothing.
+async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
+    loop {
+        match call().await {
+            Err(problem) if problem.is_transient() => tokio::time::sleep(RETRY_DELAY).await,
+            result => return result,
+        }
+    }
+}

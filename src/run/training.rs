@@ -1,0 +1,112 @@
+//! The blocking half of a run: encode, train, probe and diagnose, on the job's own thread.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use fitwell_engine::{Data, Probe, Sources, Spec, StoppedBy, Trained, Trainer};
+
+use super::Shared;
+use super::link::Link;
+use crate::domain::{Claim, Ending, Result, document};
+
+pub struct Work {
+    pub shared: Arc<Shared>,
+    pub link: Arc<Link>,
+    pub claim: Claim,
+    pub spec: Spec,
+    pub sources: Sources,
+}
+
+impl Work {
+    /// `None` if the run is to be left unfinished: the pool is stopping, or the lease has lapsed.
+    pub fn train(&self, checkpoint: Option<Vec<u8>>) -> Result<Option<Trained>> {
+        let Self { shared, link, spec, .. } = self;
+        let prepare = || fitwell_engine::prepare(spec, &self.sources);
+        let data = shared.data.get_or_build(spec.data_key(), prepare)?;
+        link.begin_training(data.train_rows() as u64);
+        let (mut trainer, mut epoch) = self.resume(data, checkpoint);
+        let time_limit_s = spec.time_limit_s.unwrap_or(f64::INFINITY);
+
+        let stopped_by = loop {
+            if let Some(reason) = trainer.stopped_by() {
+                break reason;
+            }
+            if shared.stopping.is_cancelled() && epoch > self.claim.checkpoint_epoch {
+                link.push_checkpoint(epoch, || trainer.checkpoint());
+            }
+            if self.must_leave() {
+                return Ok(None);
+            }
+
+            // Clients have read the curves up to the reported epoch, so the weights catch up first.
+            let is_replaying = epoch < self.claim.reported_epoch;
+            let (started, left_s) = (Instant::now(), time_limit_s - trainer.elapsed_s());
+            let reason_to_stop = || {
+                let is_late = || left_s.is_finite() && started.elapsed().as_secs_f64() >= left_s;
+                let reason = link.stop().or_else(|| is_late().then_some(StoppedBy::TimeLimit));
+                reason.filter(|_| !is_replaying)
+            };
+            if let Some(reason) = reason_to_stop() {
+                break reason;
+            }
+            let interrupt = || link.is_abandoned() || reason_to_stop().is_some();
+            let Some(metrics) = trainer.epoch(shared.threads(spec), &interrupt)? else {
+                match reason_to_stop() {
+                    Some(reason) if !link.is_abandoned() => break reason,
+                    _ => return Ok(None),
+                }
+            };
+
+            epoch = metrics.epoch;
+            let n_epochs_left = spec.optimizer.epochs.saturating_sub(epoch);
+            let eta_s = metrics.elapsed_s / f64::from(epoch) * f64::from(n_epochs_left);
+            let eta_s = eta_s.min(time_limit_s - metrics.elapsed_s).max(0.0);
+            if link.push_epoch(metrics, eta_s) {
+                link.push_checkpoint(epoch, || trainer.checkpoint());
+            }
+        };
+        Ok(Some(trainer.finish(stopped_by, shared.threads(spec))?))
+    }
+
+    /// `None` if it was interrupted or failed. The diagnosis then does without a reference.
+    pub fn probe(&self, trained: &Trained) -> Option<Probe> {
+        let interrupt = || self.must_leave() || self.link.stop().is_some();
+        let threads = self.shared.threads(&self.spec);
+        let probe =
+            || fitwell_engine::probe(&self.spec, &self.sources, trained, threads, &interrupt);
+        // A panic has already been logged by the hook.
+        catch_unwind(AssertUnwindSafe(probe)).ok()?.unwrap_or_else(|error| {
+            tracing::warn!(cause = error.detail, "the probe failed");
+            None
+        })
+    }
+
+    pub fn conclude(&self, trained: &Trained, probe: Option<&Probe>) -> Result<Ending> {
+        let (model, result) = (Bytes::from(trained.model.to_bytes()), document(&trained.result)?);
+        if matches!(self.link.stop(), Some(StoppedBy::Cancelled)) {
+            return Ok(Ending::Cancelled { model, result });
+        }
+        let diagnosis = document(&fitwell_engine::diagnose(&self.spec, trained, probe))?;
+        Ok(Ending::Succeeded { model, result, diagnosis })
+    }
+
+    pub fn must_leave(&self) -> bool {
+        self.link.is_abandoned() || self.shared.stopping.is_cancelled()
+    }
+
+    /// The trainer, and the epochs behind it. Training from the start gives the same results as
+    /// resuming, so a checkpoint that cannot be read only costs time.
+    fn resume(&self, data: Arc<Data>, checkpoint: Option<Vec<u8>>) -> (Trainer, u32) {
+        match checkpoint.map(|bytes| Trainer::resume(&self.spec, data.clone(), &bytes)) {
+            Some(Ok(trainer)) => {
+                tracing::info!(epoch = self.claim.checkpoint_epoch, "resuming from a checkpoint");
+                return (trainer, self.claim.checkpoint_epoch);
+            }
+            Some(Err(error)) => tracing::warn!(cause = error.detail, "ignoring a checkpoint"),
+            None => {}
+        }
+        (Trainer::new(&self.spec, data), 0)
+    }
+}

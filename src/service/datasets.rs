@@ -1,0 +1,106 @@
+//! Reads uploads into stored tables, and opens those again.
+
+use std::sync::Arc;
+
+use fitwell_dataset::{ReadOptions, Table};
+use fitwell_engine::{DatasetIds, Sources};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{Service, Upload, blocking};
+use crate::domain::{Cursor, Dataset, Idempotency, Page, Problem, Result, document};
+use crate::store::NewDataset;
+
+/// A page of a very wide table has fewer rows than were asked for.
+const MAX_CELLS_PER_PAGE: usize = 1_000_000;
+
+/// A row's values by column name, in file order.
+pub type RowObject = serde_json::Map<String, Value>;
+
+impl Service {
+    pub async fn create_dataset(
+        &self,
+        upload: Upload,
+        name: Option<String>,
+        options: ReadOptions,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Dataset> {
+        if let Some(earlier) = self.store.dataset_made_under(idempotency.as_ref()).await? {
+            return Ok(earlier);
+        }
+        let files = self.store.files().clone();
+        let new = self.read(upload, options, move |parsed| {
+            Ok(NewDataset {
+                name,
+                kind: "table",
+                file: files.create("table", |file| Ok(parsed.table.save(file)?))?,
+                rows: parsed.table.rows() as u64,
+                format: document(&parsed.format)?,
+                warnings: document(&parsed.warnings)?,
+                columns: document(&parsed.table.columns())?,
+            })
+        });
+        self.store.insert_dataset(new.await?, idempotency.as_ref()).await
+    }
+
+    pub async fn dataset(&self, id: Uuid) -> Result<Dataset> {
+        self.store.dataset(id).await
+    }
+
+    pub async fn datasets(
+        &self,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page<Dataset, Cursor>> {
+        self.store.datasets(after, limit).await
+    }
+
+    /// The cursor is the number of rows before the page.
+    pub async fn rows(
+        &self,
+        id: Uuid,
+        after: usize,
+        limit: usize,
+    ) -> Result<Page<RowObject, usize>> {
+        let table = self.table(id).await?.ok_or_else(|| Problem::not_found("dataset", id))?;
+        blocking(move || {
+            let limit = limit.min(MAX_CELLS_PER_PAGE.div_ceil(table.columns().len().max(1)));
+            let end = after.saturating_add(limit);
+            let names = table.columns().iter().map(|column| column.name.clone());
+            let rows = table.row_values(after..end)?.into_iter();
+            let items = rows.map(|values| names.clone().zip(values).collect()).collect();
+            Ok(Page { items, next: (end < table.rows()).then_some(end) })
+        })
+        .await
+    }
+
+    pub async fn delete_dataset(&self, id: Uuid) -> Result<()> {
+        self.store.delete_dataset(id).await
+    }
+
+    pub(super) async fn sources(&self, ids: &DatasetIds) -> Result<Sources> {
+        let open =
+            async |id| self.table(id).await?.ok_or_else(|| Problem::unknown_dataset(ids, id));
+        let mut sources = Sources { main: open(ids.main).await?, validation: None, test: None };
+        if let Some(id) = ids.validation {
+            sources.validation = Some(open(id).await?);
+        }
+        if let Some(id) = ids.test {
+            sources.test = Some(open(id).await?);
+        }
+        Ok(sources)
+    }
+
+    /// Reads only the table's header. It stays readable if the dataset is deleted meanwhile.
+    pub(super) async fn table(&self, id: Uuid) -> Result<Option<Arc<Table>>> {
+        let Some(path) = self.store.dataset_path(id).await? else { return Ok(None) };
+        match blocking(move || Ok(Table::open(&path))).await? {
+            Ok(table) => Ok(Some(Arc::new(table))),
+            Err(_) if self.store.dataset_path(id).await?.is_none() => Ok(None),
+            Err(error) if matches!(error.kind, fitwell_dataset::ErrorKind::Io(_)) => {
+                Err(error.into())
+            }
+            Err(error) => Err(Problem::internal(format_args!("dataset {id}: {error}"))),
+        }
+    }
+}

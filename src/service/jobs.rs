@@ -1,0 +1,188 @@
+//! Submitting, following, cancelling and deleting jobs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fitwell_dataset::Warning;
+use fitwell_engine::{Plan, Request, Spec};
+use futures_util::{Stream, TryStreamExt, stream};
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::watch::Watch;
+use super::{Service, blocking};
+use crate::domain::{Cursor, Document, Idempotency, Job, JobFilter, Page, Problem, Result, Status};
+use crate::store::NewJob;
+
+/// How long a cancel waits for the run to end, so that its answer usually shows the job ended.
+const CANCEL_WAIT: Duration = Duration::from_secs(5);
+const EVENTS_PER_READ: usize = 1000;
+
+/// What a job would be, had it been submitted.
+#[derive(Serialize, ToSchema)]
+pub struct Resolved {
+    spec: Spec,
+    split_id: String,
+    warnings: Vec<Warning>,
+}
+
+pub enum Event {
+    Epoch { epoch: u32, metrics: Document },
+    End(Box<Job>),
+}
+
+impl Service {
+    pub async fn submit(&self, body: Value, idempotency: Option<Idempotency>) -> Result<Job> {
+        // Before the checks: a repeat gets its job even if the dataset has gone since.
+        if let Some(earlier) = self.store.job_made_under(idempotency.as_ref()).await? {
+            return Ok(earlier);
+        }
+        let submit = async {
+            let new = NewJob { plan: &self.plan(body).await?, idempotency: idempotency.as_ref() };
+            self.store.insert_job(new, self.settings.max_queued_jobs).await
+        };
+        let job = submit.await.map_err(invalid_job)?;
+        self.queue_changed.notify_one();
+        Ok(job)
+    }
+
+    pub async fn dry_run(&self, body: Value) -> Result<Resolved> {
+        let Plan { spec, split_id, warnings, .. } = self.plan(body).await.map_err(invalid_job)?;
+        Ok(Resolved { spec, split_id, warnings })
+    }
+
+    /// Makes every check that can be made before training.
+    async fn plan(&self, body: Value) -> Result<Plan> {
+        let request = Request::parse(body)?;
+        let sources = self.sources(&request.datasets()).await?;
+        let plan = blocking(move || Ok(fitwell_engine::plan(&request, &sources)?)).await?;
+        self.budget.check_job(plan.memory_bytes)?;
+        Ok(plan)
+    }
+
+    /// The job as soon as it has ended, or as it is after `wait`.
+    pub async fn job(&self, id: Uuid, wait: Duration) -> Result<Job> {
+        if wait.is_zero() {
+            return self.store.job(id).await;
+        }
+        let deadline = tokio::time::Instant::now() + wait;
+        let mut watch = self.watchers.watch(id);
+        loop {
+            let job = self.store.job(id).await?;
+            if job.status.has_ended()
+                || tokio::time::timeout_at(deadline, self.changed(&mut watch)).await != Ok(true)
+            {
+                return Ok(job);
+            }
+        }
+    }
+
+    pub async fn jobs(
+        &self,
+        filter: &JobFilter,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page<Job, Cursor>> {
+        self.store.jobs(filter, after, limit).await
+    }
+
+    pub async fn metrics(&self, id: Uuid, after: u32, limit: usize) -> Result<Page<Document, u32>> {
+        let page = self.store.metrics(id, after, limit).await?;
+        if page.items.is_empty() {
+            self.store.job(id).await?;
+        }
+        Ok(page)
+    }
+
+    /// Each epoch after `after`, then the ended job. It breaks off if the job is deleted or the
+    /// service stops.
+    pub async fn events(
+        self: Arc<Self>,
+        id: Uuid,
+        after: u32,
+    ) -> Result<impl Stream<Item = Result<Event>>> {
+        let watch = self.watchers.watch(id);
+        self.store.job(id).await?;
+        let batches = stream::try_unfold(Some((self, watch, after)), move |state| async move {
+            let Some((service, mut watch, after)) = state else { return Ok(None) };
+            let events = service.next_events(id, after, &mut watch).await?;
+            let state = match events.last() {
+                Some(&Event::Epoch { epoch, .. }) => Some((service, watch, epoch)),
+                _ => None,
+            };
+            Ok::<_, Problem>(Some((stream::iter(events.into_iter().map(Ok)), state)))
+        });
+        Ok(batches.try_flatten())
+    }
+
+    async fn next_events(&self, id: Uuid, after: u32, watch: &mut Watch) -> Result<Vec<Event>> {
+        loop {
+            let job = self.store.job(id).await?;
+            if job.progress.epoch > after {
+                let items = self.store.metrics(id, after, EVENTS_PER_READ).await?.items;
+                let event = |(epoch, metrics)| Event::Epoch { epoch, metrics };
+                return Ok((after + 1..).zip(items).map(event).collect());
+            }
+            if job.status.has_ended() {
+                return Ok(vec![Event::End(Box::new(job))]);
+            }
+            if !self.changed(watch).await {
+                return Ok(Vec::new());
+            }
+        }
+    }
+
+    pub async fn diagnosis(&self, id: Uuid) -> Result<Document> {
+        let (status, diagnosis) = self.store.diagnosis(id).await?;
+        diagnosis.ok_or_else(|| lacking("diagnosis", status))
+    }
+
+    pub async fn cancel(&self, id: Uuid) -> Result<Job> {
+        match self.store.cancel_job(id).await? {
+            (status @ (Status::Succeeded | Status::Failed), _) => {
+                let detail = format!("the job has already {}", status.as_str());
+                return Err(Problem::new(409, "job_finished", detail));
+            }
+            (Status::Queued, Status::Cancelled) => self.job_ended(id, Status::Cancelled),
+            _ => {}
+        }
+        self.job(id, CANCEL_WAIT).await
+    }
+
+    /// A run that is under way finds its lease gone at its next report.
+    pub async fn delete_job(&self, id: Uuid) -> Result<()> {
+        self.store.delete_job(id).await?;
+        self.models.remove(&id);
+        self.watchers.notify(id);
+        self.queue_changed.notify_one();
+        Ok(())
+    }
+
+    pub(super) fn job_ended(&self, id: Uuid, status: Status) {
+        tracing::info!(job = %id, status = status.as_str(), "job ended");
+        self.telemetry.job_ended(status);
+        self.watchers.notify(id);
+        self.queue_changed.notify_one();
+    }
+
+    /// False if the service is stopping instead.
+    async fn changed(&self, watch: &mut Watch) -> bool {
+        self.stopping.run_until_cancelled(watch.changed()).await.is_some()
+    }
+}
+
+fn invalid_job(problem: Problem) -> Problem {
+    problem.titled("Invalid job")
+}
+
+/// Says why a job has no model or no diagnosis.
+pub(super) fn lacking(what: &str, status: Status) -> Problem {
+    let name = status.as_str();
+    if status.has_ended() {
+        Problem::new(409, &format!("no_{what}"), format!("the job ended as {name}, with no {what}"))
+    } else {
+        Problem::new(409, "job_not_finished", format!("the job is {name}, and has no {what} yet"))
+    }
+}

@@ -1,0 +1,144 @@
+//! What the API does, apart from HTTP: datasets, jobs, models, and the memory that they share.
+
+mod coordinator;
+mod curves;
+mod datasets;
+mod jobs;
+mod memory;
+mod models;
+mod telemetry;
+mod upload;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use curves::Curves;
+pub use datasets::RowObject;
+use fitwell_dataset::Limits;
+use fitwell_engine::Model;
+pub use jobs::{Event, Resolved};
+pub use memory::{Budget, machine_memory_bytes};
+pub use models::{EvaluateRequest, Evaluated, PredictRequest, Predicted};
+pub use telemetry::Telemetry;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+pub use upload::{Spool, Upload};
+use uuid::Uuid;
+
+use crate::cache::Cache;
+use crate::domain::{Problem, Result};
+use crate::store::{Ownership, Store};
+use watch::Watchers;
+
+const READINESS_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// For jobs, requests and caches together.
+    pub memory_bytes: u64,
+    pub max_upload_bytes: u64,
+    pub max_queued_jobs: u64,
+    /// Its `table_bytes` is not used: the memory budget takes its place.
+    pub limits: Limits,
+}
+
+/// Which of the queue's jobs are handed out.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope {
+    AllJobs,
+    /// Only those submitted from now on: a command runs its own jobs, not a stopped server's.
+    NewJobs,
+}
+
+pub struct Service {
+    store: Store,
+    settings: Settings,
+    budget: Budget,
+    models: Cache<Uuid, Model>,
+    watchers: Watchers,
+    /// Only a hint that a claim may now succeed: the database is the queue.
+    queue_changed: Arc<Notify>,
+    claims_after_seq: i64,
+    telemetry: Telemetry,
+    stopping: CancellationToken,
+    /// Last, so that it is released only after the database.
+    ownership: Ownership,
+}
+
+impl Service {
+    /// Opens the data directory, and requeues what a crash cut off.
+    pub async fn open(
+        ownership: Ownership,
+        settings: Settings,
+        scope: Scope,
+    ) -> anyhow::Result<Arc<Self>> {
+        let store = Store::open(&ownership).await?;
+        store.recover().await?;
+        let claims_after_seq = match scope {
+            Scope::AllJobs => 0,
+            Scope::NewJobs => store.last_job_seq().await?,
+        };
+        let queue_changed = Arc::new(Notify::new());
+        let budget = Budget::new(settings.memory_bytes, queue_changed.clone());
+        Ok(Arc::new(Self {
+            store,
+            settings,
+            models: Cache::new(budget.cache_bytes(), Model::bytes),
+            budget,
+            watchers: Watchers::default(),
+            queue_changed,
+            claims_after_seq,
+            telemetry: Telemetry::default(),
+            stopping: CancellationToken::new(),
+            ownership,
+        }))
+    }
+
+    pub fn ownership(&self) -> &Ownership {
+        &self.ownership
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    pub fn telemetry(&self) -> &Telemetry {
+        &self.telemetry
+    }
+
+    /// Every metric, in the OpenMetrics text format.
+    pub async fn render_telemetry(&self) -> Result<String> {
+        self.telemetry.render(&self.store.job_counts().await?, self.budget.reserved_bytes())
+    }
+
+    /// Fails unless a job could be accepted now.
+    pub async fn check_ready(&self) -> Result<()> {
+        if self.stopping.is_cancelled() {
+            return Err(Problem::new(503, "stopping", "the service is shutting down"));
+        }
+        let checked = tokio::time::timeout(READINESS_TIMEOUT, self.store.check()).await;
+        let checked = checked.unwrap_or_else(|late| Err(Problem::storage_unavailable(late)));
+        checked.map_err(|problem| Problem::new(503, &problem.code, problem.detail))
+    }
+
+    /// Ends every wait and event stream, so that their connections can close.
+    pub fn begin_stopping(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Call it once the pool has stopped: the jobs that it was running go back to the queue.
+    pub async fn close(&self) -> Result<()> {
+        let released = self.store.release_running().await;
+        self.store.close().await;
+        released
+    }
+}
+
+/// Runs work that would hold up the async threads. A panic in it fails only its request.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await?
+}

@@ -1,0 +1,159 @@
+//! Using a trained model: predictions, and scores on held-out rows.
+
+use std::sync::Arc;
+
+use fitwell_dataset::{ColumnType, Labels, ReadOptions, Reading, Table};
+use fitwell_engine::{EvaluateOptions, Evaluation, Model, Predictions, Spec};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::jobs::lacking;
+use super::{Service, Upload, blocking};
+use crate::domain::{Problem, Result, suggestion};
+
+/// Scoring holds each column that it uses as `f64`, and again encoded.
+const SCORING_BYTES_PER_CELL: u64 = 16;
+
+pub struct PredictRequest {
+    pub upload: Upload,
+    pub options: ReadOptions,
+    /// Each is a column's name, or several joined by commas.
+    pub keep: Vec<String>,
+    pub threshold: Option<f64>,
+}
+
+pub struct Predicted {
+    /// Its warnings include those from reading the file.
+    pub predictions: Predictions,
+    /// The columns to echo, spelled as in the file.
+    pub kept: Vec<(String, Labels)>,
+}
+
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EvaluateRequest {
+    /// Score this dataset instead of the job's test split.
+    pub dataset: Option<Uuid>,
+    /// Of two classes, the probability from which the positive one is predicted.
+    #[schema(minimum = 0, maximum = 1)]
+    pub threshold: Option<f64>,
+    /// Also measure how much each feature matters.
+    #[serde(default)]
+    pub importance: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Evaluated {
+    #[serde(flatten)]
+    evaluation: Evaluation,
+    /// How often these rows have been scored, over all jobs, this time included.
+    looks: u64,
+}
+
+impl Service {
+    /// `render` runs off the async threads too, and within the same reservation of memory.
+    pub async fn predict<T: Send + 'static>(
+        &self,
+        model: Arc<Model>,
+        request: PredictRequest,
+        render: impl FnOnce(Predicted) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let PredictRequest { upload, mut options, keep, threshold } = request;
+        options.expected = model.readings();
+        // Read as text, an id is echoed exactly as it was written.
+        for name in keep.iter().flat_map(|names| names.split(',').chain([names.as_str()])) {
+            if options.expected.iter().all(|reading| reading.name != name) {
+                options.expected.push(Reading::new(name, ColumnType::Text));
+            }
+        }
+        self.read(upload, options, move |parsed| {
+            let kept = kept_columns(&parsed.table, &keep)?;
+            let mut predictions = model.predict(&parsed.table, threshold)?;
+            let (Predictions::Numbers { warnings, .. } | Predictions::Classes { warnings, .. }) =
+                &mut predictions;
+            warnings.splice(0..0, parsed.warnings);
+            drop(parsed.table);
+            render(Predicted { predictions, kept })
+        })
+        .await
+    }
+
+    pub async fn evaluate(&self, id: Uuid, request: EvaluateRequest) -> Result<Evaluated> {
+        let model = self.model(id).await?;
+        let job = self.store.job(id).await?;
+        let spec: Spec = serde_json::from_str(job.spec.get())?;
+        let datasets = spec.datasets();
+        let options =
+            EvaluateOptions { threshold: request.threshold, importance: request.importance };
+
+        let (evaluation, test_id) = match request.dataset {
+            None => {
+                let sources = self.sources(&datasets).await.map_err(explain_deleted)?;
+                let _memory = self.budget.reserve_for_request(job.memory_bytes).await?;
+                let score = move || Ok(model.evaluate_test(&spec, &sources, &options)?);
+                (blocking(score).await?, job.test_id)
+            }
+            Some(dataset) => {
+                let unknown = || Problem::new(422, "unknown_dataset", no_dataset(dataset));
+                let table = self.table(dataset).await?.ok_or_else(|| unknown().at("dataset"))?;
+                let n_cells = table.rows() as u64 * table.columns().len() as u64;
+                let _memory =
+                    self.budget.reserve_for_request(n_cells * SCORING_BYTES_PER_CELL).await?;
+                // Scoring the whole of the dataset that holds the test rows is a look at them too.
+                let holds_test_rows = dataset == datasets.test.unwrap_or(datasets.main);
+                let test_id = if holds_test_rows { job.test_id } else { dataset.to_string() };
+                (blocking(move || Ok(model.evaluate(&table, &options)?)).await?, test_id)
+            }
+        };
+        Ok(Evaluated { evaluation, looks: self.store.count_look(&test_id).await? })
+    }
+
+    /// A model that is in use stays loaded, and then costs no query.
+    pub async fn model(&self, id: Uuid) -> Result<Arc<Model>> {
+        if let Some(model) = self.models.get(&id) {
+            return Ok(model);
+        }
+        let status = self.store.job(id).await?.status;
+        let bytes = self.store.model(id).await?.ok_or_else(|| lacking("model", status))?;
+        let load =
+            move || Model::from_bytes(&bytes).map_err(|error| Problem::internal(error.detail));
+        let model = blocking(load).await?;
+        let model = self.models.get_or_build(id, || Ok::<_, Problem>(model))?;
+        self.models.trim();
+        // A deletion during the load found nothing to evict.
+        self.store.job(id).await.inspect_err(|_| self.models.remove(&id))?;
+        Ok(model)
+    }
+}
+
+fn kept_columns(table: &Table, keep: &[String]) -> Result<Vec<(String, Labels)>> {
+    let mut kept: Vec<(String, Labels)> = Vec::new();
+    for names in keep {
+        let is_one_name = table.position(names).is_some();
+        for name in names.split(|character| character == ',' && !is_one_name) {
+            let Some(column) = table.position(name) else {
+                let hint = suggestion(name, table.columns().iter().map(|column| &*column.name));
+                let detail = format!("no column is named `{name}`{hint}");
+                return Err(Problem::new(422, "unknown_column", detail).at("keep"));
+            };
+            if kept.iter().all(|(earlier, _)| earlier != name) {
+                kept.push((name.to_owned(), table.labels(column)?.into_owned()));
+            }
+        }
+    }
+    Ok(kept)
+}
+
+fn no_dataset(id: Uuid) -> String {
+    Problem::not_found("dataset", id).detail
+}
+
+fn explain_deleted(problem: Problem) -> Problem {
+    if problem.code != "unknown_dataset" {
+        return problem;
+    }
+    let detail = "a dataset of this job was deleted, so its test split cannot be made again; upload \
+                  the rows to score, and name them as `dataset`";
+    Problem::new(409, "dataset_deleted", detail)
+}

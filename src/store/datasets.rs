@@ -1,0 +1,140 @@
+//! The rows that describe datasets.
+
+use std::path::PathBuf;
+
+use sqlx::sqlite::SqliteRow;
+use sqlx::{Row, SqliteExecutor};
+use uuid::Uuid;
+
+use super::files::NewFile;
+use super::{Durability, Store, Write, document, same_request};
+use crate::domain::{Cursor, Dataset, Document, Idempotency, Page, Problem, Result, now};
+
+pub struct NewDataset {
+    pub name: Option<String>,
+    pub kind: &'static str,
+    pub file: NewFile,
+    pub rows: u64,
+    pub format: Document,
+    pub warnings: Document,
+    pub columns: Document,
+}
+
+impl Store {
+    pub async fn insert_dataset(
+        &self,
+        new: NewDataset,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Dataset> {
+        let mut write = self.write(Durability::Synced).await?;
+        if let Some(earlier) = made_under(write.sql(), idempotency).await? {
+            return Ok(earlier);
+        }
+        let row = sqlx::query(
+            "INSERT INTO datasets (id, name, kind, file, n_rows, idempotency_key, fingerprint,
+                                   created_at, format, warnings, columns)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
+        )
+        .bind(Uuid::now_v7())
+        .bind(new.name)
+        .bind(new.kind)
+        .bind(new.file.name())
+        .bind(new.rows as i64)
+        .bind(idempotency.map(|idempotency| &idempotency.key))
+        .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
+        .bind(now())
+        .bind(new.format.get())
+        .bind(new.warnings.get())
+        .bind(new.columns.get())
+        .fetch_one(write.sql())
+        .await?;
+        write.added.push(new.file);
+        write.commit().await?;
+        dataset(&row)
+    }
+
+    pub async fn dataset_made_under(&self, key: Option<&Idempotency>) -> Result<Option<Dataset>> {
+        made_under(&self.readers, key).await
+    }
+
+    pub async fn dataset(&self, id: Uuid) -> Result<Dataset> {
+        let query = sqlx::query("SELECT * FROM datasets WHERE id = ?").bind(id);
+        let row = query.fetch_optional(&self.readers).await?;
+        dataset(&row.ok_or_else(|| Problem::not_found("dataset", id))?)
+    }
+
+    pub async fn dataset_path(&self, id: Uuid) -> Result<Option<PathBuf>> {
+        let query = sqlx::query_scalar("SELECT file FROM datasets WHERE id = ?").bind(id);
+        let file: Option<String> = query.fetch_optional(&self.readers).await?;
+        Ok(file.map(|file| self.files.path(&file)))
+    }
+
+    pub async fn datasets(
+        &self,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page<Dataset, Cursor>> {
+        let rows = sqlx::query("SELECT * FROM datasets WHERE seq < ? ORDER BY seq DESC LIMIT ?")
+            .bind(after.map_or(i64::MAX, |after| after.seq))
+            .bind(limit as i64 + 1)
+            .fetch_all(&self.readers)
+            .await?;
+        let item =
+            |row: &SqliteRow| Ok((Cursor { seq: row.try_get("seq")?, score: None }, dataset(row)?));
+        Ok(Page::of(rows.iter().map(item).collect::<Result<_>>()?, limit))
+    }
+
+    pub async fn delete_dataset(&self, id: Uuid) -> Result<()> {
+        self.making_room(|| async move {
+            let mut write = self.write(Durability::Synced).await?;
+            let user: Option<Uuid> = sqlx::query_scalar(
+                "SELECT id FROM jobs WHERE status IN ('queued', 'running')
+                 AND ? IN (+dataset, validation_dataset, test_dataset) LIMIT 1",
+            )
+            .bind(id)
+            .fetch_optional(write.sql())
+            .await?;
+            if let Some(job) = user {
+                let detail =
+                    format!("job {job} still needs this dataset; wait for it or cancel it");
+                return Err(Problem::new(409, "dataset_in_use", detail));
+            }
+            let delete = sqlx::query_scalar("DELETE FROM datasets WHERE id = ? RETURNING file");
+            let file = delete.bind(id).fetch_optional(write.sql()).await?;
+            write.removed.push(file.ok_or_else(|| Problem::not_found("dataset", id))?);
+            write.delete_artifacts(id, None).await?;
+            write.commit().await
+        })
+        .await
+    }
+}
+
+impl Write {
+    pub(super) async fn has_dataset(&mut self, id: Uuid) -> Result<bool> {
+        let query = sqlx::query("SELECT 1 FROM datasets WHERE id = ?").bind(id);
+        Ok(query.fetch_optional(self.sql()).await?.is_some())
+    }
+}
+
+async fn made_under(
+    sql: impl SqliteExecutor<'_>,
+    idempotency: Option<&Idempotency>,
+) -> Result<Option<Dataset>> {
+    let Some(idempotency) = idempotency else { return Ok(None) };
+    let query = sqlx::query("SELECT * FROM datasets WHERE idempotency_key = ?");
+    let row = query.bind(&idempotency.key).fetch_optional(sql).await?;
+    same_request(row, idempotency)?.as_ref().map(dataset).transpose()
+}
+
+fn dataset(row: &SqliteRow) -> Result<Dataset> {
+    Ok(Dataset {
+        id: row.try_get("id")?,
+        name: row.try_get("name")?,
+        kind: row.try_get("kind")?,
+        rows: row.try_get("n_rows")?,
+        warnings: document(row, "warnings")?,
+        columns: document(row, "columns")?,
+        format: document(row, "format")?,
+        created_at: row.try_get("created_at")?,
+    })
+}

@@ -1,0 +1,255 @@
+//! Jobs as clients use them: submit, read, list, cancel and delete. Runs use `queue`.
+
+use fitwell_engine::Plan;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{QueryBuilder, Row, Sqlite, SqliteExecutor};
+use uuid::Uuid;
+
+use super::{Durability, Store, Write, document, optional_document, same_request, variant};
+use crate::domain::{
+    Cursor, Document, Idempotency, Job, JobFilter, Page, Problem, Progress, Result, Sort, Status,
+    now,
+};
+
+/// All that [`job`] reads. It leaves out the diagnosis, which is large.
+macro_rules! job_columns {
+    () => {
+        "seq, id, status, phase, epoch, epochs, eta_s, memory_bytes, split_id, test_id, fingerprint,
+         created_at, started_at, finished_at, spec, warnings, result, error"
+    };
+}
+
+pub struct NewJob<'a> {
+    pub plan: &'a Plan,
+    pub idempotency: Option<&'a Idempotency>,
+}
+
+impl Store {
+    pub async fn insert_job(&self, new: NewJob<'_>, max_queued: u64) -> Result<Job> {
+        let mut write = self.write(Durability::Synced).await?;
+        if let Some(earlier) = made_under(write.sql(), new.idempotency).await? {
+            return Ok(earlier);
+        }
+        let count = sqlx::query_scalar("SELECT n_jobs FROM job_counts WHERE status = 'queued'");
+        let n_queued: u64 = count.fetch_one(write.sql()).await?;
+        if n_queued >= max_queued {
+            let detail = format!("the queue is at its limit of {max_queued} jobs; try again later");
+            return Err(Problem::new(429, "queue_full", detail));
+        }
+        let job = write.insert_job(new).await?;
+        write.commit().await?;
+        Ok(job)
+    }
+
+    pub async fn job_made_under(&self, key: Option<&Idempotency>) -> Result<Option<Job>> {
+        made_under(&self.readers, key).await
+    }
+
+    pub async fn job(&self, id: Uuid) -> Result<Job> {
+        let query = sqlx::query(concat!("SELECT ", job_columns!(), " FROM jobs WHERE id = ?"));
+        job(&found(query.bind(id).fetch_optional(&self.readers).await?, id)?)
+    }
+
+    pub async fn diagnosis(&self, id: Uuid) -> Result<(Status, Option<Document>)> {
+        let query = sqlx::query("SELECT status, diagnosis FROM jobs WHERE id = ?").bind(id);
+        let row = found(query.fetch_optional(&self.readers).await?, id)?;
+        Ok((variant(&row, "status")?, optional_document(&row, "diagnosis")?))
+    }
+
+    pub async fn jobs(
+        &self,
+        filter: &JobFilter,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page<Job, Cursor>> {
+        let rows = listing(filter, after, limit + 1)?.build().fetch_all(&self.readers).await?;
+        let item = |row: &SqliteRow| {
+            Ok((Cursor { seq: row.try_get("seq")?, score: row.try_get("score")? }, job(row)?))
+        };
+        Ok(Page::of(rows.iter().map(item).collect::<Result<_>>()?, limit))
+    }
+
+    pub async fn job_counts(&self) -> Result<Vec<(Status, i64)>> {
+        let rows = sqlx::query("SELECT * FROM job_counts").fetch_all(&self.readers).await?;
+        rows.iter().map(|row| Ok((variant(row, "status")?, row.try_get("n_jobs")?))).collect()
+    }
+
+    /// Ends a job that has trained nothing, and asks any other to stop with its weights so far.
+    /// Returns the status that the job had before, and has now.
+    pub async fn cancel_job(&self, id: Uuid) -> Result<(Status, Status)> {
+        let mut write = self.write(Durability::Synced).await?;
+        let query = sqlx::query("SELECT status, epoch FROM jobs WHERE id = ?").bind(id);
+        let row = found(query.fetch_optional(write.sql()).await?, id)?;
+        let before: Status = variant(&row, "status")?;
+        let after = if before == Status::Queued && row.try_get::<u32, _>("epoch")? == 0 {
+            write.end_job(id, Status::Cancelled, [None; 3]).await?;
+            Status::Cancelled
+        } else {
+            let request =
+                "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished_at ISNULL";
+            sqlx::query(request).bind(id).execute(write.sql()).await?;
+            before
+        };
+        write.commit().await?;
+        Ok((before, after))
+    }
+
+    pub async fn delete_job(&self, id: Uuid) -> Result<()> {
+        self.making_room(|| async move {
+            let mut write = self.write(Durability::Synced).await?;
+            let delete = sqlx::query("DELETE FROM jobs WHERE id = ? RETURNING 1").bind(id);
+            found(delete.fetch_optional(write.sql()).await?, id)?;
+            write.delete_artifacts(id, None).await?;
+            write.commit().await
+        })
+        .await
+    }
+
+    /// Counts one more scoring of these rows, and returns the total.
+    pub async fn count_look(&self, test_id: &str) -> Result<u64> {
+        let mut write = self.write(Durability::Synced).await?;
+        let n_looks = sqlx::query_scalar(
+            "INSERT INTO looks VALUES (?, 1)
+             ON CONFLICT DO UPDATE SET n_looks = n_looks + 1 RETURNING n_looks",
+        )
+        .bind(test_id)
+        .fetch_one(write.sql())
+        .await?;
+        write.commit().await?;
+        Ok(n_looks)
+    }
+}
+
+impl Write {
+    async fn insert_job(&mut self, NewJob { plan, idempotency }: NewJob<'_>) -> Result<Job> {
+        let datasets = plan.spec.datasets();
+        // One may have been deleted since the job was checked against it.
+        for id in [Some(datasets.main), datasets.validation, datasets.test].into_iter().flatten() {
+            if !self.has_dataset(id).await? {
+                return Err(Problem::unknown_dataset(&datasets, id));
+            }
+        }
+        let row = sqlx::query(concat!(
+            "INSERT INTO jobs (id, memory_bytes, epochs, dataset, validation_dataset, test_dataset,
+                               name, split_id, test_id, idempotency_key, fingerprint, created_at,
+                               spec, warnings)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING ",
+            job_columns!()
+        ))
+        .bind(Uuid::now_v7())
+        .bind(i64::try_from(plan.memory_bytes).unwrap_or(i64::MAX))
+        .bind(plan.spec.optimizer.epochs)
+        .bind(datasets.main)
+        .bind(datasets.validation)
+        .bind(datasets.test)
+        .bind(&plan.spec.name)
+        .bind(&plan.split_id)
+        .bind(&plan.test_id)
+        .bind(idempotency.map(|idempotency| &idempotency.key))
+        .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
+        .bind(now())
+        .bind(serde_json::to_string(&plan.spec)?)
+        .bind(serde_json::to_string(&plan.warnings)?)
+        .fetch_one(self.sql())
+        .await?;
+        if !plan.spec.tags.is_empty() {
+            sqlx::query("INSERT INTO job_tags SELECT DISTINCT value, ? FROM json_each(?)")
+                .bind(row.try_get::<i64, _>("seq")?)
+                .bind(serde_json::to_string(&plan.spec.tags)?)
+                .execute(self.sql())
+                .await?;
+        }
+        job(&row)
+    }
+}
+
+/// Every order ends in `seq`, so a page begins exactly after its cursor, by an index where one fits.
+fn listing(
+    filter: &JobFilter,
+    after: Option<Cursor>,
+    limit: usize,
+) -> Result<QueryBuilder<Sqlite>> {
+    let score = match filter.sort {
+        Sort::Score { side, metric, descending } => {
+            // For `validation.loss` this must stay the very expression of the index `jobs_by_loss`.
+            let sign = if descending { "-" } else { "" };
+            Some(format!("coalesce({sign}1.0 * json_extract(result, '$.{side}.{metric}'), 9e999)"))
+        }
+        Sort::Newest | Sort::Oldest => None,
+    };
+    let mut sql = QueryBuilder::new(concat!("SELECT ", job_columns!()));
+    sql.push(format_args!(", {} AS score FROM ", score.as_deref().unwrap_or("NULL")));
+    // Naming the tag's own column lets SQLite read the order from the tags' key.
+    let seq = if filter.tag.is_some() { "job" } else { "seq" };
+    match &filter.tag {
+        Some(tag) => sql.push("job_tags JOIN jobs ON seq = job WHERE tag = ").push_bind(tag),
+        None => sql.push("jobs WHERE TRUE"),
+    };
+    if let Some(status) = filter.status {
+        sql.push(" AND status = ").push_bind(status.as_str());
+    }
+    if let Some(dataset) = filter.dataset {
+        sql.push(" AND dataset = ").push_bind(dataset);
+    }
+    if let Some(study) = filter.study {
+        sql.push(" AND study = ").push_bind(study);
+    }
+    if let Some(name) = &filter.name {
+        sql.push(" AND name = ").push_bind(name);
+    }
+
+    let (beyond, direction) =
+        if filter.sort == Sort::Newest { ("<", "DESC") } else { (">", "ASC") };
+    match (after, &score) {
+        (None, _) => {}
+        (Some(Cursor { seq: last, score: None }), None) => {
+            sql.push(format_args!(" AND {seq} {beyond} ")).push_bind(last);
+        }
+        (Some(Cursor { seq: last, score: Some(last_score) }), Some(score)) => {
+            sql.push(format_args!(" AND {score} >= ")).push_bind(last_score);
+            sql.push(format_args!(" AND ({score} > ")).push_bind(last_score);
+            sql.push(" OR seq > ").push_bind(last).push(")");
+        }
+        _ => return Err(Problem::invalid_parameter("after", "it comes from another `sort`")),
+    }
+    let first = if score.is_some() { "score, " } else { "" };
+    sql.push(format_args!(" ORDER BY {first}{seq} {direction} LIMIT ")).push_bind(limit as i64);
+    Ok(sql)
+}
+
+async fn made_under(
+    sql: impl SqliteExecutor<'_>,
+    idempotency: Option<&Idempotency>,
+) -> Result<Option<Job>> {
+    let Some(idempotency) = idempotency else { return Ok(None) };
+    let query = concat!("SELECT ", job_columns!(), " FROM jobs WHERE idempotency_key = ?");
+    let row = sqlx::query(query).bind(&idempotency.key).fetch_optional(sql).await?;
+    same_request(row, idempotency)?.as_ref().map(job).transpose()
+}
+
+pub(super) fn found(row: Option<SqliteRow>, id: Uuid) -> Result<SqliteRow> {
+    row.ok_or_else(|| Problem::not_found("job", id))
+}
+
+fn job(row: &SqliteRow) -> Result<Job> {
+    Ok(Job {
+        id: row.try_get("id")?,
+        status: variant(row, "status")?,
+        spec: document(row, "spec")?,
+        split_id: row.try_get("split_id")?,
+        warnings: document(row, "warnings")?,
+        progress: Progress {
+            phase: variant(row, "phase")?,
+            epoch: row.try_get("epoch")?,
+            epochs: row.try_get("epochs")?,
+            eta_s: row.try_get("eta_s")?,
+        },
+        result: optional_document(row, "result")?,
+        error: optional_document(row, "error")?,
+        created_at: row.try_get("created_at")?,
+        started_at: row.try_get("started_at")?,
+        finished_at: row.try_get("finished_at")?,
+        test_id: row.try_get("test_id")?,
+        memory_bytes: row.try_get("memory_bytes")?,
+    })
+}

@@ -1,0 +1,62 @@
+//! Each epoch's metrics: appended in batches, read from any epoch on.
+
+use fitwell_engine::EpochMetrics;
+use futures_util::TryStreamExt;
+use serde_json::value::RawValue;
+use uuid::Uuid;
+
+use super::{Store, Write};
+use crate::domain::{Document, Page, Result};
+
+/// Bounds what must be read to serve a single epoch.
+const MAX_EPOCHS_PER_ROW: usize = 256;
+
+impl Store {
+    /// The cursor is an epoch. A job that does not exist has no metrics.
+    pub async fn metrics(
+        &self,
+        job: Uuid,
+        after: u32,
+        limit: usize,
+    ) -> Result<Page<Document, u32>> {
+        let mut batches = sqlx::query_as::<_, (u32, String)>(
+            "SELECT last_epoch - n_epochs + 1, items FROM metrics
+             WHERE job = (SELECT seq FROM jobs WHERE id = ?1)
+               AND last_epoch > ?2 AND last_epoch <= ?2 + ?3
+             ORDER BY last_epoch",
+        )
+        .bind(job)
+        .bind(after)
+        // Far enough to take in the batch that holds the epoch after the page.
+        .bind((limit + MAX_EPOCHS_PER_ROW) as i64)
+        .fetch(&self.readers);
+
+        let mut found = Vec::new();
+        while let Some((first_epoch, items)) = batches.try_next().await? {
+            let wanted = (first_epoch..).zip(items.lines()).filter(|&(epoch, _)| epoch > after);
+            for (epoch, item) in wanted.take(limit + 1 - found.len()) {
+                found.push((epoch, RawValue::from_string(item.to_owned())?));
+            }
+        }
+        Ok(Page::of(found, limit))
+    }
+}
+
+impl Write {
+    pub(super) async fn append_metrics(&mut self, seq: i64, epochs: &[EpochMetrics]) -> Result<()> {
+        for batch in epochs.chunks(MAX_EPOCHS_PER_ROW) {
+            let items: Vec<_> =
+                batch.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+            sqlx::query(
+                "INSERT INTO metrics (job, last_epoch, n_epochs, items) VALUES (?, ?, ?, ?)",
+            )
+            .bind(seq)
+            .bind(batch[batch.len() - 1].epoch)
+            .bind(batch.len() as i64)
+            .bind(items.join("\n"))
+            .execute(self.sql())
+            .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! The data directory: SQLite, and the files that its rows name. All SQL is in this module.
+//!
+//! A file is written and synced before a row names it, and removed after the row is gone. So a crash
+//! can leave a file that nothing names, which the next start sweeps, but never a row without its file.
+
+mod artifacts;
+mod backup;
+mod datasets;
+mod directory;
+mod files;
+mod jobs;
+mod metrics;
+mod queue;
+mod schema;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use backup::backup;
+pub use datasets::NewDataset;
+pub use directory::{Directory, Owner, Ownership};
+pub use files::Files;
+pub use jobs::NewJob;
+pub use queue::{Recorded, Vacancy};
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde_json::value::RawValue;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow};
+use sqlx::{ConnectOptions, Row, Sqlite, SqliteConnection, SqlitePool, Transaction};
+
+use crate::domain::{Document, Idempotency, Problem, Result};
+use files::NewFile;
+
+const N_READERS: u32 = 4;
+/// One large transaction would otherwise leave the write-ahead log at its size for good.
+const MAX_IDLE_LOG_BYTES: &str = "16777216";
+
+pub struct Store {
+    /// One connection, so writers queue here in order and never meet "database is locked".
+    writer: SqlitePool,
+    readers: SqlitePool,
+    files: Arc<Files>,
+}
+
+/// What a commit must survive.
+#[derive(Clone, Copy)]
+enum Durability {
+    /// A power cut. For everything that a client is told has been done.
+    Synced,
+    /// A killed process. For what a rerun would write again; the next synced commit covers it too.
+    Unsynced,
+}
+
+impl Store {
+    /// Creates or migrates the database, and sweeps the files that no row names.
+    pub async fn open(ownership: &Ownership) -> anyhow::Result<Self> {
+        let directory = ownership.directory();
+        let files = Arc::new(Files::open(directory)?);
+        let options = (connect_options(&directory.database()).create_if_missing(true))
+            .journal_mode(SqliteJournalMode::Wal)
+            .pragma("journal_size_limit", MAX_IDLE_LOG_BYTES);
+        let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
+        // The writer stays open: closing the last connection would drop the log and its space.
+        let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(options).await?;
+        schema::migrate(&writer, directory, &files).await?;
+        files.sweep(&artifacts::named_files(&mut *writer.acquire().await?).await?)?;
+        files.set_reserve_aside();
+
+        let reading = connect_options(&directory.database()).read_only(true);
+        Ok(Self { writer, readers: pool(N_READERS).connect_with(reading).await?, files })
+    }
+
+    pub async fn close(&self) {
+        // The writer goes last, to fold the log into the database.
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+
+    pub fn files(&self) -> &Arc<Files> {
+        &self.files
+    }
+
+    /// Fails unless a write could begin, and the disk has room for one.
+    pub async fn check(&self) -> Result<()> {
+        self.write(Durability::Unsynced).await?.commit().await?;
+        self.files.blocking(Files::check_room).await
+    }
+
+    async fn write(&self, durability: Durability) -> Result<Write> {
+        let begin = match durability {
+            Durability::Synced => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+            Durability::Unsynced => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
+        };
+        let transaction = self.writer.begin_with(begin).await?;
+        Ok(Write { transaction, files: self.files.clone(), added: vec![], removed: vec![] })
+    }
+
+    /// Runs a deletion, on a full disk too: it needs a little room before it can free any.
+    async fn making_room<F: Future<Output = Result<()>>>(
+        &self,
+        delete: impl Fn() -> F,
+    ) -> Result<()> {
+        let mut result = delete().await;
+        if result.as_ref().is_err_and(Problem::is_disk_full) {
+            self.files.blocking(Files::release_reserve).await?;
+            result = delete().await;
+        }
+        let files = self.files.clone();
+        tokio::task::spawn_blocking(move || files.set_reserve_aside()).await?;
+        result
+    }
+}
+
+/// A write transaction, with the files that come and go with it. Dropping it undoes both.
+struct Write {
+    transaction: Transaction<'static, Sqlite>,
+    files: Arc<Files>,
+    added: Vec<NewFile>,
+    removed: Vec<String>,
+}
+
+impl Write {
+    fn sql(&mut self) -> &mut SqliteConnection {
+        &mut self.transaction
+    }
+
+    async fn commit(self) -> Result<()> {
+        let result = self.transaction.commit().await.map_err(Problem::from);
+        // After any other failure the commit may still be in the log, so the sweep decides.
+        if !result.as_ref().is_err_and(Problem::is_disk_full) {
+            self.added.into_iter().for_each(NewFile::keep);
+        }
+        result?;
+        self.files.remove(self.removed).await;
+        Ok(())
+    }
+}
+
+fn connect_options(database: &Path) -> SqliteConnectOptions {
+    SqliteConnectOptions::new().filename(database).disable_statement_logging()
+}
+
+/// The row that an earlier request made under this key, provided that it was the same request.
+fn same_request(row: Option<SqliteRow>, idempotency: &Idempotency) -> Result<Option<SqliteRow>> {
+    match row {
+        Some(row) if row.try_get::<&str, _>("fingerprint")? != idempotency.fingerprint => {
+            let detail = "this `Idempotency-Key` was already used for a different request";
+            Err(Problem::new(422, "idempotency_key_reused", detail).at("Idempotency-Key"))
+        }
+        row => Ok(row),
+    }
+}
+
+fn document(row: &SqliteRow, column: &str) -> Result<Document> {
+    Ok(RawValue::from_string(row.try_get(column)?)?)
+}
+
+fn optional_document(row: &SqliteRow, column: &str) -> Result<Option<Document>> {
+    Ok(row.try_get::<Option<String>, _>(column)?.map(RawValue::from_string).transpose()?)
+}
+
+/// Reads an enum that is stored under its JSON name.
+fn variant<T: DeserializeOwned>(row: &SqliteRow, column: &str) -> Result<T> {
+    let name: &str = row.try_get(column)?;
+    T::deserialize(name.into_deserializer()).map_err(|error: serde_json::Error| error.into())
+}
+
+impl From<sqlx::Error> for Problem {
+    fn from(error: sqlx::Error) -> Self {
+        // See <https://sqlite.org/rescode.html>. The low byte of an extended code is the primary one.
+        const BUSY: i32 = 5;
+        const IOERR: i32 = 10;
+        const FULL: i32 = 13;
+        const CANTOPEN: i32 = 14;
+        const IOERR_SHMSIZE: i32 = 4874;
+
+        let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+        match (code, &error) {
+            (Some(FULL | IOERR_SHMSIZE), _) => Self::disk_full(error),
+            (Some(code), _) if matches!(code & 0xff, BUSY | IOERR | CANTOPEN) => {
+                Self::storage_unavailable(error)
+            }
+            (_, sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed) => {
+                Self::storage_unavailable(error)
+            }
+            _ => Self::internal(error),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The service, tested as its users meet it: the real binary, over HTTP, on a real database.
+//! One module a feature, all in this binary so that it links once.
+
+mod bad_input;
+mod command_line;
+mod conventions;
+mod data_directory;
+mod datasets;
+mod faults;
+mod following;
+mod guards;
+mod harness;
+mod jobs;
+mod models;

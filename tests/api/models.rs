@@ -1,0 +1,182 @@
+//! Predicting and evaluating.
+
+use crate::datasets::{FORM, form};
+use crate::harness::*;
+
+const CSV: (&str, &str) = ("accept", "text/csv");
+
+fn trained(server: &Server, dataset: &str, target: &str) -> Value {
+    server.train(&with(quick_job(dataset), json!({"target": target, "optimizer": {"epochs": 40}})))
+}
+
+fn csv_rows(answer: &Answer) -> Vec<Vec<String>> {
+    assert!(answer.header("content-type").starts_with("text/csv"), "{}", answer.text);
+    let mut reader =
+        csv::ReaderBuilder::new().has_headers(false).from_reader(answer.text.as_bytes());
+    reader.deserialize().map(Result::unwrap).collect()
+}
+
+#[test]
+fn json_rows_files_and_forms_get_the_same_predictions() {
+    let server = Server::start();
+    let dataset = server.upload(PENGUINS);
+    let job = trained(&server, &dataset, "species");
+    let rows = server.all(&format!("/v1/datasets/{dataset}/rows"));
+
+    let answer = server.predict(&job, PENGUINS).ok();
+    assert_eq!(answer["classes"], json!(["Adelie", "Chinstrap", "Gentoo"]));
+    let is_right = |row: &usize| answer["predictions"][row] == rows[row]["species"];
+    assert!((0..344).filter(is_right).count() > 335);
+    let probabilities: Vec<[f64; 3]> =
+        serde_json::from_value(answer["probabilities"].clone()).unwrap();
+    assert!(probabilities.iter().all(|row| (row.iter().sum::<f64>() - 1.0).abs() < 1e-5));
+
+    let as_json = server.post(&path(&job, "/predict"), &json!({"rows": rows})).ok();
+    let as_form =
+        server.send("POST", &path(&job, "/predict"), &[FORM], form(&[("file", PENGUINS)]));
+    assert_eq!((&as_json, &as_form.ok()), (&answer, &answer));
+
+    let as_csv = csv_rows(&server.send("POST", &path(&job, "/predict"), &[CSV], PENGUINS));
+    assert_eq!(
+        as_csv[0].join(" "),
+        "prediction probability_Adelie probability_Chinstrap probability_Gentoo"
+    );
+    assert_eq!((as_csv.len(), &as_csv[344][0]), (345, &"Chinstrap".to_owned()));
+    assert_eq!(as_csv[344][2].parse(), Ok(probabilities[343][1]));
+}
+
+#[test]
+fn regression_answers_with_numbers_in_the_targets_units() {
+    let server = Server::start();
+    let job = trained(&server, &server.upload(PENGUINS), "body_mass_g");
+
+    let answer = server.predict(&job, PENGUINS).ok();
+    assert!(answer.get("classes").is_none() && answer.get("probabilities").is_none());
+    let first = answer["predictions"][0].as_f64().unwrap();
+    assert!((first - 3750.0).abs() < 600.0, "{first}");
+    let as_csv = csv_rows(&server.send("POST", &path(&job, "/predict"), &[CSV], PENGUINS));
+    assert_eq!((as_csv[0][0].as_str(), as_csv[1][0].parse()), ("prediction", Ok(first)));
+}
+
+#[test]
+fn a_missing_feature_is_refused_and_an_unseen_category_is_a_warning() {
+    let server = Server::start();
+    let job = trained(&server, &server.upload(PENGUINS), "species");
+
+    let problem = server.predict(&job, PENGUINS.replacen("island", "place", 1)).refusal(422);
+    assert!(problem["detail"].as_str().unwrap().contains("island"), "{problem}");
+    let unseen = PENGUINS.replace("Torgersen", "Atlantis");
+    let warning = server.predict(&job, &unseen).ok()["warnings"][0].take();
+    assert!(warning["detail"].as_str().unwrap().contains("Atlantis"), "{warning}");
+    let as_csv = server.send("POST", &path(&job, "/predict"), &[CSV], &unseen);
+    assert_eq!(as_csv.header("fitwell-warnings"), warning["code"]);
+}
+
+#[test]
+fn a_threshold_moves_the_cut_between_two_classes() {
+    let server = Server::start();
+    let dataset = server.upload(PENGUINS);
+    let job = server
+        .train(&with(quick_job(&dataset), json!({"target": "sex", "positive_class": "male"})));
+    let predict =
+        |query: &str| server.send("POST", &path(&job, &format!("/predict{query}")), &[], PENGUINS);
+
+    for (query, cut) in [("", 0.5), ("?threshold=0.8", 0.8)] {
+        let answer = predict(query).ok();
+        for row in 0..344 {
+            let is_male = answer["probabilities"][row][1].as_f64().unwrap() >= cut;
+            assert_eq!(answer["predictions"][row] == "male", is_male);
+        }
+    }
+    for query in ["?threshold=1.5", "?threshold=NaN"] {
+        assert_eq!(predict(query).refusal(422)["field"], "threshold");
+    }
+}
+
+#[test]
+fn kept_columns_are_echoed_as_written_and_cannot_run_as_formulas() {
+    let server = Server::start();
+    let row = |row: usize| format!("{},{}\n", row % 2 * 10 + row % 7, ["=1+1", "-1"][row % 2]);
+    let table: String = ["x,y\n".to_owned()].into_iter().chain((0..100).map(row)).collect();
+    let job = trained(&server, &server.upload(table), "y");
+    let file = "id,code,@note,x\n1,007,=SUM(A1),0\n9007199254740993,12,-2.5,16\n";
+    let route = path(&job, "/predict?keep=id,code&keep=%40note");
+
+    let answer = server.send("POST", &route, &[], file).ok();
+    assert_eq!(answer["predictions"], json!(["=1+1", "-1"]));
+    let kept = json!({"id": [1, 9007199254740993u64], "code": ["007", "12"], "@note": ["=SUM(A1)", "-2.5"]});
+    assert_eq!(answer["keep"], kept);
+
+    let rows = csv_rows(&server.send("POST", &route, &[CSV], file));
+    assert_eq!(rows[0][..4], ["id", "code", "'@note", "prediction"]);
+    assert_eq!(rows[1][..4], ["1", "007", "'=SUM(A1)", "'=1+1"]);
+    assert_eq!(rows[2][..4], ["9007199254740993", "12", "-2.5", "-1"]);
+    let unknown = server.send("POST", &path(&job, "/predict?keep=cod"), &[], file);
+    assert_eq!(unknown.problem(422, "unknown_column")["field"], "keep");
+}
+
+#[test]
+fn looks_count_the_scorings_of_the_same_test_rows_over_all_jobs() {
+    let mut server = Server::start();
+    let dataset = server.upload(PENGUINS);
+    let train = |changes| server.train(&with(quick_job(&dataset), changes));
+    let first = train(json!({}));
+    let same_test_rows = train(json!({"split": {"validation": 0.3}}));
+    let other_test_rows = train(json!({"split": {"seed": 1}}));
+    let evaluate =
+        |server: &Server, job| server.send("POST", &path(job, "/evaluate"), &[], "").ok();
+
+    let scores = evaluate(&server, &first);
+    assert!(
+        scores["loss"].is_number()
+            && scores["accuracy"].is_number()
+            && !scores["confusion"].is_null()
+    );
+    assert_eq!(scores["looks"], 1);
+    assert_eq!(evaluate(&server, &other_test_rows)["looks"], 1);
+    server.delete(&path(&first, "")).expect(204);
+    server.restart();
+    assert_eq!(evaluate(&server, &same_test_rows)["looks"], 2);
+    let whole = server.post(&path(&same_test_rows, "/evaluate"), &json!({"dataset": dataset})).ok();
+    assert_eq!(whole["looks"], 3, "the whole dataset holds the test rows");
+}
+
+#[test]
+fn evaluating_another_dataset_agrees_with_its_predictions() {
+    let server = Server::start();
+    let job = server
+        .train(&with(quick_job(&server.upload(PENGUINS)), json!({"optimizer": {"epochs": 1}})));
+    let other = server.upload(PENGUINS);
+    let evaluate = |body| server.post(&path(&job, "/evaluate"), &body);
+
+    let predicted = server.predict(&job, PENGUINS).ok()["predictions"].take();
+    let actual = pluck(&server.all(&format!("/v1/datasets/{other}/rows")), "species");
+    let n_right = (0..344).filter(|&row| predicted[row] == actual[row]).count();
+    let accuracy = evaluate(json!({"dataset": other})).ok()["accuracy"].as_f64().unwrap();
+    assert!((accuracy - n_right as f64 / 344.0).abs() < 1e-6);
+
+    assert_eq!(evaluate(json!({"datset": other})).problem(422, "unknown_field")["field"], "datset");
+    evaluate(json!({"dataset": UNKNOWN_ID})).problem(422, "unknown_dataset");
+}
+
+#[test]
+fn a_model_outlives_its_dataset_and_a_restart_but_not_its_job() {
+    let mut server = Server::start();
+    let dataset = server.upload(PENGUINS);
+    // One is kept in the database, and the other is large enough for a file.
+    let widths = [json!([16]), json!([512, 512])];
+    let jobs =
+        widths.map(|w| server.train(&with(quick_job(&dataset), json!({"model": {"hidden": w}}))));
+    let before = jobs.each_ref().map(|job| server.predict(job, PENGUINS).ok());
+
+    server.delete(&format!("/v1/datasets/{dataset}")).expect(204);
+    server.restart();
+    assert_eq!(server.n_files(), 1);
+    for (job, before) in jobs.iter().zip(before) {
+        assert_eq!(server.predict(job, PENGUINS).ok(), before);
+        server.post(&path(job, "/evaluate"), &json!({})).problem(409, "dataset_deleted");
+        server.delete(&path(job, "")).expect(204);
+        server.predict(job, PENGUINS).problem(404, "not_found");
+    }
+    assert_eq!(server.n_files(), 0);
+}
