@@ -116,10 +116,11 @@ async fn read_form(
             _ => Err(invalid_form("it has too much besides its part `file`")),
         }
     });
-    // The parser reads on for as long as chunks are ready; yielding makes it hand each one over.
-    let paced = bounded.then(async |chunk| {
+    // The parser reads on for as long as the stream is ready, and can mistake a first chunk that
+    // comes together with the end for a cut-off form. Yielding makes it take one thing at a time.
+    let paced = stream::unfold(bounded.boxed(), async |mut chunks| {
         tokio::task::yield_now().await;
-        chunk
+        Some((chunks.next().await?, chunks))
     });
 
     let mut form = multer::Multipart::new(paced, boundary);
