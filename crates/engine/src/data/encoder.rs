@@ -8,7 +8,7 @@ use fitwell_dataset::{ColumnType, Labels, MISSING, Reading, Table};
 use serde::{Deserialize, Serialize};
 
 use super::fit::{category_steps, number_steps};
-use super::levels::LevelFinder;
+
 use crate::error::{counted, listed};
 use crate::network::{RecordLayout, Records};
 use crate::spec::Spec;
@@ -123,7 +123,7 @@ impl Encoder {
         let mut features = Vec::new();
         for (column, reading) in selected {
             let steps = match reading.kind {
-                ColumnType::Category => category_steps(&*table.labels(column)?, rows),
+                ColumnType::Category => category_steps(&table.labels_as(column, &reading)?, rows),
                 kind => {
                     number_steps(spec, &table.numbers(column)?, rows, kind == ColumnType::Datetime)
                 }
@@ -178,7 +178,7 @@ impl Encoder {
                     &feature.reading.name,
                     levels,
                     first,
-                    &*table.labels(column)?,
+                    &table.labels_as(column, &feature.reading)?,
                     rows,
                     &mut warnings,
                 );
@@ -277,9 +277,8 @@ fn level_numbers(
     rows: &[u32],
     warnings: &mut Vec<Warning>,
 ) -> Vec<f32> {
-    let finder = LevelFinder::new(levels);
-    let number = |label: &str| finder.find(label).map_or(-1.0, |level| (first + level) as f32);
-    let numbers: Vec<f32> = labels.levels.iter().map(|label| number(label)).collect();
+    let number = |label| levels.binary_search(label).map_or(-1.0, |level| (first + level) as f32);
+    let numbers: Vec<f32> = labels.levels.iter().map(number).collect();
     let gap = if levels.first().is_some_and(String::is_empty) { first as f32 } else { -1.0 };
     let mut unseen_rows = vec![0; numbers.len()];
     let encode = |&row: &u32| match labels.codes[row as usize] {

@@ -3,7 +3,7 @@
 pub(crate) mod encoder;
 pub(crate) mod features;
 pub(crate) mod fit;
-mod levels;
+
 pub(crate) mod split;
 pub(crate) mod target;
 

@@ -6,7 +6,7 @@ use fitwell_dataset::{ColumnType, MISSING, Reading, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Sources;
-use super::levels::LevelFinder;
+
 use crate::error::{counted, did_you_mean, find_column, likeness, listed};
 use crate::network::Head;
 use crate::spec::{ClassWeights, Spec, TargetTransform, Task};
@@ -84,25 +84,16 @@ impl Target {
     /// Not yet standardised. The classes are those of every upload, so that any row can be scored.
     pub fn new(spec: &Spec, sources: &Sources) -> Result<Self, Error> {
         let mut reading = sources.main.reading(find_column(&sources.main, "target", &spec.target)?);
-        let mut classes: Vec<String> = Vec::new();
+        let mut classes = Vec::new();
         if spec.task == Task::Classification {
             reading.kind = ColumnType::Category;
             for (field, table) in sources.with_fields() {
-                let labels = table.labels(find_column(
-                    table,
-                    if field == "dataset" { "target" } else { field },
-                    &spec.target,
-                )?)?;
-                let finder = LevelFinder::new(&classes);
-                let new: Vec<_> = labels
-                    .levels
-                    .iter()
-                    .filter(|label| finder.find(label).is_none())
-                    .cloned()
-                    .collect();
-                classes.extend(new);
-                classes.sort();
+                classes.extend(
+                    table.labels_as(find_column(table, field, &spec.target)?, &reading)?.levels,
+                );
             }
+            classes.sort();
+            classes.dedup();
             check_class_count(&spec.target, &classes, sources.main.rows())?;
         }
         Ok(Self {
@@ -141,8 +132,9 @@ impl Target {
             }
             return Ok(RowLabels { values, unknown: Vec::new() });
         }
-        let (labels, finder) = (table.labels(column)?, LevelFinder::new(&self.classes));
-        let classes: Vec<_> = labels.levels.iter().map(|label| finder.find(label)).collect();
+        let labels = table.labels_as(column, &self.reading)?;
+        let classes: Vec<_> =
+            labels.levels.iter().map(|label| self.classes.binary_search(label).ok()).collect();
         let class_of = |code: u32| if code == MISSING { None } else { classes[code as usize] };
         let values =
             labels.codes.iter().map(|&code| class_of(code).map_or(f64::NAN, |class| class as f64));
@@ -166,7 +158,13 @@ impl Target {
 
     /// The class that the setting `field` names.
     pub fn find_class(&self, field: &str, name: &str) -> Result<usize, Error> {
-        LevelFinder::new(&self.classes).find(name).ok_or_else(|| {
+        // The JSON values 1 and true stand for classes spelled `1.0` and `True` too.
+        let is_alike = |class: &String| {
+            class.eq_ignore_ascii_case(name)
+                || class.parse::<f64>().is_ok_and(|number| name.parse() == Ok(number))
+        };
+        let exact = self.classes.iter().position(|class| class == name);
+        exact.or_else(|| self.classes.iter().position(is_alike)).ok_or_else(|| {
             let hint =
                 did_you_mean(self.classes.iter().map(|class| (&**class, likeness(name, class))));
             Error::at(
