@@ -4,24 +4,34 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
-/// Trims, makes each run of spaces of any kind one space, drops invisible characters, and composes
-/// accents.
+/// Stands for a line break in text that must stay on one line.
+pub const LINE_SEPARATOR: char = '\u{2028}';
+
+/// Trims, drops invisible characters, composes accents, and makes spaces and line breaks plain.
 pub fn tidy(text: &str) -> Cow<'_, str> {
     let text = text.trim_ascii();
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && !text.contains("  ") {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return Cow::Borrowed(text);
     }
-    let is_invisible = |character: char| {
-        (character.is_control() && !character.is_whitespace())
-            || matches!(character, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+    let plain = |character: char| match character {
+        '\n' | '\r' | LINE_SEPARATOR => Some('\n'),
+        '\t' => Some('\t'),
+        '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}' => None,
+        _ if character.is_whitespace() => Some(' '),
+        _ => (!character.is_control()).then_some(character),
     };
-    let visible: String = text.nfc().filter(|&character| !is_invisible(character)).collect();
-    Cow::Owned(visible.split_whitespace().collect::<Vec<_>>().join(" "))
+    let text: String = text.replace("\r\n", "\n").nfc().filter_map(plain).collect();
+    Cow::Owned(text.trim().to_owned())
+}
+
+/// The words of a text with `gap` between them, and full-width letters made ordinary.
+pub fn respace(text: &str, gap: &str) -> String {
+    text.nfkc().collect::<String>().split_whitespace().collect::<Vec<_>>().join(gap)
 }
 
 /// What is left of a label without its case, its width, its spaces and a closing full stop.
 pub fn fold(label: &str) -> String {
-    let letters = label.trim_end_matches('.').nfkc().filter(|&character| character != ' ');
+    let letters = label.trim_end_matches('.').nfkc().filter(|character| !character.is_whitespace());
     letters.flat_map(char::to_lowercase).collect()
 }
 

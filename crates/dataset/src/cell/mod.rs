@@ -4,3 +4,4 @@ pub mod date;
 pub mod label;
 pub mod missing;
 pub mod number;
+pub mod short;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::short;
+
 /// The decimal mark. The other of the two may group thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,33 +70,9 @@ pub fn is_unit(text: &str) -> bool {
     is_currency(text) || UNITS.contains(&text)
 }
 
-/// The usual cell, quickly: a minus at most, up to 15 digits, and the given mark at most once.
-#[inline]
-pub fn parse_short(text: &str, mark: u8) -> Option<f64> {
-    const POWERS_OF_TEN: [f64; 16] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-    let is_negative = text.starts_with('-');
-    let bytes = &text.as_bytes()[usize::from(is_negative)..];
-    if bytes.len() > 15 {
-        return None;
-    }
-    let (mut digits, mut mark_at) = (0i64, None);
-    for (at, &byte) in bytes.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-            _ if byte == mark && mark_at.is_none() => mark_at = Some(at),
-            _ => return None,
-        }
-    }
-    let decimals = mark_at.map_or(0, |at| bytes.len() - at - 1);
-    // Both sides of the division are exact, so the result is correctly rounded.
-    let value = (if is_negative { -digits } else { digits }) as f64 / POWERS_OF_TEN[decimals];
-    (bytes.len() > usize::from(mark_at.is_some())).then_some(value)
-}
-
 /// The number that tidy `text` spells with this decimal mark.
 pub fn parse(text: &str, decimal: Decimal) -> Option<Number<'_>> {
-    if let Some(value) = parse_short(text, decimal.mark() as u8) {
+    if let Some(value) = short::parse(text, decimal.mark() as u8) {
         return Some(Number { value, unit: "" });
     }
     if decimal == Decimal::Point
@@ -156,13 +134,6 @@ fn surroundings<'a>(before: &'a str, after: &'a str) -> Option<(f64, &'a str)> {
     let is_sign = |character| is_minus(character) || matches!(character, '+' | '(' | ')' | ' ');
     let unit = match (before.trim_matches(is_sign), after.trim_matches(is_sign)) {
         ("", "") => "",
-        // With a dash after it, a currency's name begins a code: `CAD-1042`.
-        (currency, "")
-            if currency.ends_with(char::is_alphabetic)
-                && before[currency.len()..].starts_with('-') =>
-        {
-            return None;
-        }
         (currency, "") if is_currency(currency) => currency,
         ("", unit) if is_unit(unit) => unit,
         _ => return None,
@@ -171,8 +142,10 @@ fn surroundings<'a>(before: &'a str, after: &'a str) -> Option<(f64, &'a str)> {
     let brackets = [before.contains('('), after.contains(')')];
     // `3+` means "three or more", which is a category.
     let is_malformed = after.contains(['+', '(']) || before.contains(')');
+    // With a dash after it, a currency's name begins a code: `CAD-1042`.
+    let is_code = before.strip_suffix('-').is_some_and(|name| name.ends_with(char::is_alphabetic));
     match (minuses, brackets) {
-        _ if is_malformed => None,
+        _ if is_malformed || is_code => None,
         (0, [false, false]) => Some((1.0, unit)),
         (1, [false, false]) | (0, [true, true]) => Some((-1.0, unit)),
         _ => None,

@@ -8,6 +8,7 @@ use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::csv;
 use super::input::{Input, Spool};
+use crate::cell::label::LINE_SEPARATOR;
 use crate::cell::number::write_unambiguously;
 use crate::error::{listed, quoted};
 use crate::options::Settings;
@@ -137,9 +138,14 @@ fn write_cell(text: &mut String, value: &DataRef) {
     }
 }
 
-/// Line breaks become spaces, as they do in every label, so that lines stay rows.
+/// With no line break of their own, so that lines stay rows.
 fn write_words(text: &mut String, words: &str) {
-    _ = write!(text, "\"{}\"", words.replace('"', "\"\"").replace(['\r', '\n'], " "));
+    let words = words.replace('"', "\"\"").replace("\r\n", "\n");
+    text.push('"');
+    text.extend(words.chars().map(|character| {
+        if matches!(character, '\r' | '\n') { LINE_SEPARATOR } else { character }
+    }));
+    text.push('"');
 }
 
 fn write_moment(text: &mut String, moment: &ExcelDateTime) {

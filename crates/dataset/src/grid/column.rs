@@ -6,7 +6,7 @@
 
 use super::Dictionary;
 use crate::cell::number::{self, Decimal};
-use crate::cell::{date, label, missing};
+use crate::cell::{date, label, missing, short};
 use crate::error::EXAMPLES;
 use crate::table::{LARGEST_EXACT, MISSING, Notation, recode};
 
@@ -73,14 +73,14 @@ impl Column {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, cell: &str) {
         match self {
             Self::Text(text) if cell.is_empty() => text.codes.push(MISSING),
             Self::Text(text) => text.codes.push(text.dictionary.code(cell)),
             Self::Typed(typed) => {
-                let short = typed.short_mark.and_then(|mark| number::parse_short(cell, mark));
-                let value = short.unwrap_or_else(|| typed.convert(cell));
+                let quick = typed.short_mark.and_then(|mark| short::parse(cell, mark));
+                let value = quick.unwrap_or_else(|| typed.convert(cell));
                 typed.values.push(value);
             }
         }

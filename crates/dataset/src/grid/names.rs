@@ -31,8 +31,9 @@ pub fn position_in(name: &str) -> Option<usize> {
 
 /// Names for these headings. One that matches a training column but for case takes its name.
 pub fn name_columns(headings: &[impl AsRef<str>], expected: &[Reading]) -> Vec<Name> {
-    let headings: Vec<_> = headings.iter().map(|heading| tidy(heading.as_ref())).collect();
-    let given: HashSet<&str> = headings.iter().map(|heading| heading.as_ref()).collect();
+    let one_line = |heading: &str| tidy(heading).split_whitespace().collect::<Vec<_>>().join(" ");
+    let headings: Vec<String> = headings.iter().map(|heading| one_line(heading.as_ref())).collect();
+    let given: HashSet<&str> = headings.iter().map(String::as_str).collect();
     let absent = expected.iter().filter(|reading| !given.contains(reading.name.as_str()));
     let mut absent: HashMap<String, &str> =
         absent.map(|reading| (fold(&reading.name), &*reading.name)).collect();
@@ -43,7 +44,7 @@ pub fn name_columns(headings: &[impl AsRef<str>], expected: &[Reading]) -> Vec<N
         let mut name = Name { text: heading.to_string(), origin: NameOrigin::Given };
         if is_blank(heading) {
             name = Name { text: positional(position), origin: NameOrigin::Missing };
-        } else if !absent.is_empty() && !wanted.contains(heading.as_ref()) {
+        } else if !absent.is_empty() && !wanted.contains(heading.as_str()) {
             name.text = absent.remove(&fold(heading)).map_or(name.text, str::to_owned);
         }
         let is_reserved = name.origin == NameOrigin::Missing && given.contains(name.text.as_str());

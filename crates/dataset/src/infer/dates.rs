@@ -46,8 +46,9 @@ impl Survey {
 
     /// A column of numbers that its name and every value show to be dates: `20240131`, `45322`.
     pub fn of_numbers(name: &str, distinct: &Distinct, given: Option<&DateFormat>) -> Option<Self> {
-        let is_date_word =
-            |word: &String| ["date", "datum", "fecha", "dob", "datetime"].contains(&&**word);
+        let is_date_word = |word: &String| {
+            ["date", "datum", "fecha", "dob", "datetime", "when"].contains(&&**word)
+        };
         let is_named_date = words(name).iter().any(is_date_word);
         let pattern = given.filter(|given| matches!(given, DateFormat::Pattern(_)));
         let guesses = [DateFormat::YearFirst, DateFormat::Serial];

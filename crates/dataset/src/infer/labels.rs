@@ -1,10 +1,10 @@
 //! Columns of words: which are missing, which are one label, and whether they are categories at all.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::distinct::Respelling;
 use super::{Context, Distinct};
-use crate::cell::label::fold;
+use crate::cell::label::{fold, respace};
 use crate::cell::missing::is_always_missing;
 use crate::table::is_id_name;
 use crate::{ColumnType, Reading};
@@ -61,8 +61,8 @@ pub fn merge_variants(name: &str, distinct: &mut Distinct, context: &mut Context
     if groups.is_empty() {
         return;
     }
-    let unspaced = |at: usize| distinct.levels.get(at).replace(' ', "");
     let mut targets: HashMap<usize, usize> = HashMap::default();
+    let mut kept_apart: HashSet<usize> = HashSet::default();
     for (key, members) in &groups {
         let commonest = members
             .iter()
@@ -74,15 +74,21 @@ pub fn merge_variants(name: &str, distinct: &mut Distinct, context: &mut Context
         let others = members.iter().map(|&at| distinct.counts[at]).sum::<usize>() - usual;
         let dominates = usual >= 4 * others || (others == 1 && usual >= 2);
         let is_genotype = matches!(key.as_bytes(), [one, other] if one == other);
-        let merges = matches!(key.as_str(), "true" | "false")
-            || (dominates && !is_genotype && !is_only_difference);
-        // A space between digits is no slip: `1 23` and `12 3` differ.
-        let is_respaced = |at: usize| {
-            unspaced(at) == unspaced(commonest) && !key.contains(|c: char| c.is_ascii_digit())
-        };
-        let merged = members.iter().filter(|&&at| at != commonest && (merges || is_respaced(at)));
-        targets.extend(merged.map(|&at| (at, commonest)));
+        let case_matters = is_genotype || is_only_difference;
+        let merges = matches!(key.as_str(), "true" | "false") || (dominates && !case_matters);
+        // Where a space stands among digits is no slip: `1 23` and `12 3` differ.
+        let gap = if key.contains(|character: char| character.is_ascii_digit()) { " " } else { "" };
+        let respaced = |at: usize| respace(distinct.levels.get(at), gap);
+        for &at in members.iter().filter(|&&at| at != commonest) {
+            if merges || respaced(at) == respaced(commonest) {
+                targets.insert(at, commonest);
+            } else if !case_matters {
+                kept_apart.insert(at);
+            }
+        }
     }
+    let similar = distinct.examples(|at| kept_apart.contains(&at));
+    context.warn("similar_labels", name, &similar, "kept apart from a label that differs only in case or a full stop, as neither spelling dominates");
     let merged = distinct.examples(|at| targets.contains_key(&at));
     context.warn(
         "merged_labels",

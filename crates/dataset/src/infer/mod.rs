@@ -315,9 +315,11 @@ fn values(subject: &Subject, notation: &Notation, context: &mut Context) -> Opti
     }
 }
 
+fn is_used_as_labels(reading: &Reading) -> bool {
+    matches!(reading.kind, ColumnType::Category | ColumnType::Text)
+}
+
 fn keeps_spelling(subject: &Subject, notation: &Notation, values: &[f64]) -> bool {
-    let is_used_as_labels =
-        |reading: &Reading| matches!(reading.kind, ColumnType::Category | ColumnType::Text);
     matches!(notation, Notation::Number(_))
         && (subject.trained.is_some_and(is_used_as_labels)
             || numbers::spelling_matters(subject.distinct, values))
@@ -380,7 +382,7 @@ fn finish_text(
     if kind == ColumnType::Empty {
         return Ok((reading, Cells::Empty));
     }
-    if let Some(trained) = trained.filter(|trained| trained.kind != ColumnType::Number) {
+    if let Some(trained) = trained.filter(|trained| is_used_as_labels(trained)) {
         labels::respell(&mut distinct, trained, &reading);
         // The labels are now the training file's, and so is the way to get numbers from them.
         reading.notation = trained.notation.clone();
@@ -404,7 +406,7 @@ fn finish_words(
         "undecodable_text",
         name,
         &undecoded,
-        "had bytes that are no text in the file's `encoding`",
+        "with a character that was lost in decoding, now or earlier (see `encoding`)",
     );
     let kind = match trained {
         Some(reading) if reading.kind == ColumnType::Text => ColumnType::Text,

@@ -43,12 +43,13 @@ impl Tally {
 
     pub fn is_column_of_values(self) -> bool {
         let cells = self.values + self.strays;
-        let are_slips = self.strays <= 2 && self.strays * 4 <= cells;
+        let are_slips =
+            self.strays <= 2 && self.strays == self.distinct_strays && self.strays * 4 <= cells;
         let are_rare = match self.distinct_values > MOST_CLASSES {
             true => self.strays * 20 <= cells || self.distinct_strays <= MOST_PLACEHOLDERS,
             // Among a few classes, a word that recurs is one more of them: `0, 1, 2, 3+`.
-            false => self.strays * 20 <= cells && self.strays < 2 * self.distinct_strays + 1,
+            false => self.strays * 20 <= cells && self.strays <= 2 * self.distinct_strays,
         };
-        self.values > 0 && (are_slips || are_rare)
+        self.values > 0 && (self.strays == 0 || are_slips || are_rare)
     }
 }

@@ -46,29 +46,21 @@ const TOTALS: &[&str] = &[
 
 /// The records at the end of `tail` that are no rows: for each, from the first, what it is.
 pub fn find(tail: &[Record], kinds: &[Kind]) -> Vec<Repair> {
-    let width = kinds.len();
-    let is_sparse = |record: &Record| {
-        let filled = record.filled().count();
-        let has_values = record.filled().any(|(column, cell)| {
-            kinds.get(column).is_some_and(|&kind| kind.is_value() && Kind::of(cell) == kind)
-        });
-        filled <= 1
-            || (!has_values && record.cells.len() != width)
-            || (filled == 2 && width > 2 && starts_like_note(record))
-    };
-    let last_row = tail.iter().rposition(|record| !is_sparse(record) && !is_total(record));
-    let (rows, rest) = tail.split_at(last_row.map_or(0, |at| at + 1));
-    // Once one record is plainly no row, the sparse ones after it are none either.
+    let last_row =
+        tail.iter().rposition(|record| !could_be_note(record, kinds) && !is_total(record));
+    // With no plain row to set them against, the first of them stands for the rows.
+    let (rows, rest) = tail.split_at(last_row.map_or(0, |at| at + 1).max(tail.len().min(1)));
+    // Once one record is plainly no row, the doubtful ones after it are none either.
     let is_footer = |&at: &usize| {
         let follows_gap = at > 0 && rest[at - 1].is_blank();
         let record = &rest[at];
         match record.filled().next() {
             None => false,
-            Some(_) if width == 1 => {
-                record.cell(0).starts_with("```") || (kinds[0].is_value() && is_total(record))
+            Some((_, cell)) if kinds.len() == 1 => {
+                cell == "```" || (kinds[0].is_value() && is_total(record))
             }
             Some((column, cell)) if is_total(record) => {
-                !rows.is_empty() && rows.iter().all(|row| row.cell(column) != cell)
+                rows.iter().all(|row| row.cell(column) != cell)
             }
             Some((column, cell)) => {
                 Kind::of(cell) == Kind::Word
@@ -77,16 +69,29 @@ pub fn find(tail: &[Record], kinds: &[Kind]) -> Vec<Repair> {
         }
     };
     let first = (0..rest.len()).find(is_footer).unwrap_or(rest.len());
-    let first = rest[..first]
-        .iter()
-        .rposition(|record| !record.is_blank() || record.has_quotes)
-        .map_or(0, |at| at + 1);
+    let is_row = |record: &Record| !record.is_blank() || record.has_quotes;
+    let first = rest[..first].iter().rposition(is_row).map_or(0, |at| at + 1);
     let describe = |record: &Record| match record {
         _ if record.is_blank() => Repair::Empty,
         _ if is_total(record) => Repair::Total,
         _ => Repair::Footer,
     };
     rest[first..].iter().map(describe).collect()
+}
+
+/// Whether a record lacks what a row has: several cells, the right number of them, or values.
+fn could_be_note(record: &Record, kinds: &[Kind]) -> bool {
+    let filled = record.filled().count();
+    let is_value = |(column, cell)| {
+        kinds.get(column).is_some_and(|&kind: &Kind| kind.is_value() && Kind::of(cell) == kind)
+    };
+    let has_values = record.filled().any(is_value);
+    // The delimiter may have split a year off a note: `Source: IMF, 2016`.
+    let is_labelled = record.cell(0).ends_with(':') || record.cell(0).contains(": ");
+    let is_announced = (is_labelled || !has_values)
+        && kinds.iter().any(|kind| kind.is_value())
+        && starts_like_note(record);
+    filled <= 1 || is_announced || (!has_values && record.cells.len() != kinds.len())
 }
 
 fn is_total(record: &Record) -> bool {
@@ -110,9 +115,10 @@ fn starts_like_note(record: &Record) -> bool {
 /// Whether a record with little in it is a note, rather than a row whose values are missing.
 fn is_note(record: &Record, column: usize, rows: &[Record], kinds: &[Kind]) -> bool {
     let cell = record.cell(column);
-    let longest = rows.iter().map(|row| row.cell(column).len()).max().unwrap_or(usize::MAX / 4);
-    let is_sentence = cell.split(' ').count() >= 4 && cell.len() * 2 > longest * 3;
-    let is_misplaced = kinds.get(column).is_none_or(|&kind| kind != Kind::Word);
+    let longest = rows.iter().map(|row| row.cell(column).len()).max().unwrap_or(0);
+    let is_sentence =
+        rows.len() > 1 && cell.split(' ').count() >= 4 && cell.len() * 2 > longest * 3;
+    let is_misplaced = kinds.get(column).is_none_or(|kind| kind.is_value());
     let is_undivided = record.cells.len() == 1 && cell.contains(' ');
     let is_like_others = rows.iter().any(|row| row.cell(column) == cell || starts_like_note(row));
     is_misplaced || is_sentence || (!is_like_others && (is_undivided || starts_like_note(record)))

@@ -107,6 +107,21 @@ pub fn find(records: &[Record], settings: &Settings) -> Option<Top> {
         Some(_) => true,
     });
     if !has_header {
+        // Names right above the rows are their header even if too few: the rows are then at fault.
+        let is_names = |record: &Record| {
+            let are_words = record.filled().all(|(_, cell)| Kind::of(cell) == Kind::Word);
+            are_words
+                && record.filled().count() > 1
+                && !record.is_comment()
+                && !record.cell(0).ends_with(':')
+        };
+        if settings.header.is_none()
+            && first > 0
+            && is_names(&records[first - 1])
+            && !sample.has_only_labels(&records[first - 1])
+        {
+            return top(Some(first - 1), first);
+        }
         // A first row that is mostly empty is still a row, if what it has fits its columns.
         let is_row = |&at: &usize| {
             records[at].cells.len() == width
@@ -217,6 +232,11 @@ impl<'a> Sample<'a> {
         !alike.is_empty() && unlike.is_empty()
     }
 
+    /// Whether it could be a row whose values are all missing.
+    fn has_only_labels(&self, record: &Record) -> bool {
+        record.cells.len() == self.width && self.against_kinds(record).1.is_empty()
+    }
+
     /// Whether it has words where the rows have values, at least as often as not.
     fn contrasts(&self, record: &Record) -> bool {
         let (alike, unlike) = self.against_kinds(record);
@@ -298,17 +318,20 @@ impl<'a> Sample<'a> {
         let is_far_out =
             |(at, &number): (usize, &f64)| rows.iter().all(|row| (row[at] - number).abs() > 200.0);
         // Small whole numbers line up by chance, so a short run needs more to set it apart.
-        let stands_out = record.cell(0).is_empty() || (is_plain && cells.iter().all(has_fraction));
+        let stands_out = record.cell(0).is_empty()
+            || (is_plain && cells.len() > 1 && cells.iter().all(has_fraction));
+        let counts_from =
+            |start: f64| (0..).zip(&numbers).all(|(at, &number)| number == start + f64::from(at));
         let counts_columns =
-            is_plain && numbers.len() >= 3 && numbers[..2] == [0.0, 1.0] && self.body.len() >= 5;
-        let is_long_run = numbers.len() >= 6
-            || counts_columns
-            || (stands_out && numbers.len() >= 2 && numbers[0] <= 1.0);
+            is_plain && (counts_from(0.0) || (counts_from(1.0) && numbers.len() > 1));
+        let is_long_run =
+            numbers.len() >= 6 || (numbers.len() >= 3 && counts_from(0.0) && self.body.len() >= 5);
         let has_years = is_plain
             && is_unusual(&are_years)
             && (numbers.len() > 1 || stands_out || numbers.iter().enumerate().all(is_far_out));
         (has_words && (is_plain || numbers.is_sorted()))
             || has_years
+            || (counts_columns && stands_out)
             || (is_long_run && is_unusual(&is_sequence))
     }
 }

@@ -124,6 +124,16 @@ fn lay_out<'a>(
         );
         grid.warnings.push(Warning::new("no_header", detail));
     }
+    let is_numeric =
+        |header: &&Record| header.filled().all(|(_, name)| Kind::of(name) == Kind::Number);
+    if let Some(Record { line, .. }) =
+        header.filter(|_| settings.header.is_none()).filter(is_numeric)
+    {
+        let detail = format!(
+            "The numbers in the first row ({place} {line}) look like the names of the columns; if they are data, set `header=false`."
+        );
+        grid.warnings.push(Warning::new("numeric_header", detail));
+    }
     let mut kinds = top.kinds;
     kinds.resize(grid.columns.len(), Kind::Missing);
     let header = header

@@ -98,10 +98,11 @@ impl Rows<'_> {
         }
         // Files joined end to end keep their byte order marks.
         let is_name = |(at, name): &(usize, String)| {
-            record.cell(*at).trim_start_matches('\u{feff}').trim_matches('"')
-                == name.trim_matches('"')
+            let cell = record.cell(*at);
+            cell == name
+                || cell.strip_prefix('\u{feff}').is_some_and(|rest| rest.trim_matches('"') == name)
         };
-        let could_be_row = self.header.len() < 2 && self.kinds.iter().all(|kind| !kind.is_value());
+        let could_be_row = self.header.len() < 2 && !self.kinds.iter().any(|kind| kind.is_value());
         if !could_be_row && !self.header.is_empty() && self.header.iter().all(is_name) {
             return Some(Repair::RepeatedHeader);
         }

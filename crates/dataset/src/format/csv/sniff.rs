@@ -33,7 +33,9 @@ pub fn detect(text: &str, most_columns: usize) -> Delimiter {
         present.filter_map(|byte| try_out(Delimiter::Byte(byte))).filter(Trial::is_plausible);
     // Of equal scores the last wins: a comma is likelier to be inside a cell than the others are.
     let best = trials.max_by(|one, other| one.score().total_cmp(&other.score()));
-    let is_convincing = best.as_ref().is_some_and(|best| best.whole > 0.6 && !best.has_spare_tabs);
+    let is_convincing = best
+        .as_ref()
+        .is_some_and(|best| best.whole > 0.6 && best.starts_divided && !best.has_spare_tabs);
     let spaces =
         if is_convincing { None } else { try_out(Delimiter::Spaces).filter(Trial::is_plausible) };
     match (best, spaces) {
@@ -59,7 +61,7 @@ struct Trial {
     has_values: bool,
     /// The first record has several cells.
     starts_divided: bool,
-    /// A lone name is followed directly by lines that each read as one value: `1,5`, `1 May 2024`.
+    /// A lone name is followed directly by lines that each read as one value: `1,5`, `Doe, Jane`.
     is_one_column: bool,
     /// Some rows were lined up with extra tabs.
     has_spare_tabs: bool,
@@ -67,12 +69,7 @@ struct Trial {
 
 impl Trial {
     fn of(text: &str, delimiter: Delimiter, most_columns: usize) -> Option<Self> {
-        let records =
-            Splitter::new(text, 1, delimiter, most_columns).filter(|record| !record.is_blank());
-        let mut records: Vec<Record> = records.take(SAMPLE_RECORDS).collect();
-        if !records.iter().all(Record::is_comment) {
-            records.retain(|record| !record.is_comment());
-        }
+        let records = sample(text, delimiter, most_columns);
         let width =
             commonest(records.iter().map(|record| record.cells.len()).filter(|&width| width > 1))?;
         let share = |test: &dyn Fn(&Record) -> bool| {
@@ -89,8 +86,15 @@ impl Trial {
                 })
                 .collect();
         let starts_divided = records[0].cells.len() > 1;
-        let is_one_value =
-            |record: &Record| Kind::of(&text[record.start..record.end]) != Kind::Word;
+        let has_values = cells.iter().any(|(cell, _)| Kind::of(cell) == Kind::Number);
+        let is_one_value = |record: &Record| {
+            let line = &text[record.start..record.end];
+            let is_surname_first = delimiter == Delimiter::Byte(b',')
+                && width == 2
+                && !has_values
+                && line.contains(", ");
+            is_surname_first || Kind::of(line) != Kind::Word
+        };
         Some(Self {
             delimiter,
             width,
@@ -99,7 +103,7 @@ impl Trial {
             whole: cells.iter().filter(|(cell, is_quoted)| is_whole(cell, *is_quoted)).count()
                 as f64
                 / cells.len() as f64,
-            has_values: cells.iter().any(|(cell, _)| Kind::of(cell) == Kind::Number),
+            has_values,
             starts_divided,
             is_one_column: (!starts_divided || delimiter == Delimiter::Spaces)
                 && records.len() > 1
@@ -126,10 +130,30 @@ impl Trial {
     }
 }
 
+/// The first records, without comments, and without a short title that an empty line sets off.
+fn sample(text: &str, delimiter: Delimiter, most_columns: usize) -> Vec<Record<'_>> {
+    const MOST_TITLE_LINES: usize = 4;
+    let records =
+        Splitter::new(text, 1, delimiter, most_columns).filter(|record| !record.is_blank());
+    let mut records: Vec<Record> = records.take(SAMPLE_RECORDS).collect();
+    if !records.iter().all(Record::is_comment) {
+        records.retain(|record| !record.is_comment());
+    }
+    let follows_title = |&at: &usize| {
+        let is_like_next = |record: &Record| record.cells.len() == records[at].cells.len();
+        records[at].start > records[at - 1].end
+            && is_like_next(&records[at + 1])
+            && !is_like_next(&records[0])
+    };
+    let first = (1..records.len().saturating_sub(1)).take(MOST_TITLE_LINES).find(follows_title);
+    records.split_off(first.unwrap_or(0))
+}
+
 fn is_whole(cell: &str, may_be_quoted: bool) -> bool {
     // A comma before a space is prose, and inside quotes any delimiter is at home.
-    let has_delimiter =
-        cell.contains([';', '\t', '|']) || cell.matches(',').count() > cell.matches(", ").count();
+    let has_delimiter = cell.contains([';', '\t', '|'])
+        || cell.contains("  ")
+        || cell.matches(',').count() > cell.matches(", ").count();
     let is_several_numbers = || {
         cell.contains(' ')
             && cell.split_whitespace().filter(|part| Kind::of(part) != Kind::Number).count() * 2

@@ -9,6 +9,7 @@ use memchr::{memchr, memchr_iter};
 
 use crate::Error;
 use crate::cell::label::is_blank;
+use crate::cell::short::each_byte;
 
 /// How far the end of a cell with misplaced quotes is looked for.
 const LOOSE_QUOTE_BYTES: usize = 4096;
@@ -133,6 +134,9 @@ impl<'a> Splitter<'a> {
         let mut cells = std::mem::take(&mut record.cells);
         cells.clear();
         *record = Record { cells, line: self.line, start: self.at, ..Record::default() };
+        if let Delimiter::Byte(delimiter) = self.delimiter {
+            self.plain_cells(delimiter, &mut record.cells);
+        }
         let by_spaces = self.delimiter == Delimiter::Spaces;
         loop {
             let first = self.skip_padding(self.at);
@@ -161,6 +165,35 @@ impl<'a> Splitter<'a> {
         self.line += 1 + record.inner_lines;
         record.end = self.at;
         true
+    }
+
+    /// Takes cells for as long as each ends in the delimiter and holds no quote. Looking at eight
+    /// bytes at a time, it does not mispredict at the end of each cell as a loop over bytes does.
+    #[inline]
+    fn plain_cells(&mut self, delimiter: u8, cells: &mut Vec<Cow<'a, str>>) {
+        let (text, mut start, mut at) = (self.text, self.at, self.at);
+        while let Some(&word) = text.as_bytes()[at..].first_chunk()
+            && cells.len() < self.most_cells
+        {
+            let word = u64::from_le_bytes(word);
+            // The lowest set bit marks the first such byte.
+            let find = |byte| {
+                (word ^ each_byte(byte)).wrapping_sub(each_byte(1)) & !word & each_byte(0x80)
+            };
+            let found = find(delimiter) | find(b'\n') | find(b'\r') | find(b'"');
+            if found == 0 {
+                at += 8;
+                continue;
+            }
+            at += found.trailing_zeros() as usize / 8;
+            if text.as_bytes()[at] != delimiter {
+                break;
+            }
+            cells.push(Cow::Borrowed(&text[start..at]));
+            at += 1;
+            start = at;
+        }
+        self.at = start;
     }
 
     #[inline]

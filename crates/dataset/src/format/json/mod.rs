@@ -67,10 +67,14 @@ fn scan(
         Reader { records, progress: &progress, failure: None, found: Found::default() };
     let mut role = first;
     loop {
+        let first_line = progress.line();
         if let Err(cause) = (Value { reader: &mut reader, role }).deserialize(&mut parser) {
             return Err(reader.failure.unwrap_or_else(|| match cause.is_io() {
                 true => io::Error::from(cause).into(),
-                false => Error::invalid("invalid_json", format!("the JSON is broken: {cause}")),
+                false => Error::invalid(
+                    "invalid_json",
+                    format!("the JSON that starts on line {first_line} is broken: {cause}"),
+                ),
             }));
         }
         // `end` only peeks, and fails if another value follows.
@@ -78,8 +82,9 @@ fn scan(
             Err(cause) if cause.is_io() => return Err(io::Error::from(cause).into()),
             end => end.is_ok(),
         };
-        let Found { is_object, has_rows, has_cell, .. } = reader.found;
+        let Found { is_object, has_rows, has_cell, has_empty_list, .. } = reader.found;
         match role {
+            Role::Wrapper if is_last && has_empty_list && !has_cell => break,
             Role::Wrapper if is_object && is_last && !has_rows && !has_cell => {
                 return Err(not_rows());
             }
@@ -120,6 +125,7 @@ struct Found {
     has_rows: bool,
     /// It has a plain value, as a row would.
     has_cell: bool,
+    has_empty_list: bool,
     other_keys: Vec<String>,
 }
 
@@ -244,7 +250,10 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
         match self.role {
             Role::Row => return self.refuse(),
             Role::Cell => self.apply(|records, line| records.push_list(line))?,
-            Role::Member => _ = items.next_element_seed(self.child(Role::FirstItem))?,
+            Role::Member => {
+                let first = items.next_element_seed(self.child(Role::FirstItem))?;
+                self.reader.found.has_empty_list |= first.is_none();
+            }
             Role::Wrapper | Role::Rows | Role::FirstItem => {}
         }
         if matches!(self.role, Role::Wrapper | Role::Rows)

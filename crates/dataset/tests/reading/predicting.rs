@@ -1,0 +1,76 @@
+//! A file to predict is read as the training file was.
+
+use crate::*;
+
+/// Reads `file` by the given columns of `training`, each used as the given type.
+fn read_as(training: &str, used: &[(usize, ColumnType)], file: &str) -> Parsed {
+    let table = read(training).table;
+    let reading = |&(column, kind)| {
+        let mut reading = table.reading(column);
+        reading.kind = kind;
+        // A model stores its readings as JSON.
+        serde_json::from_value(json!(reading)).unwrap()
+    };
+    try_read(
+        file,
+        &ReadOptions { expected: used.iter().map(reading).collect(), ..Default::default() },
+    )
+    .unwrap()
+}
+
+use ColumnType::{Category, Datetime, Number};
+
+#[test]
+fn one_row_is_enough() {
+    let training =
+        "code;size;day;ok\nA7;1,5;13/01/2024;True\n007;2;14/01/2024;False\nB;3;15/01/2024;True\n";
+    let used = [(0, Category), (1, Number), (2, Datetime), (3, Category)];
+    let expected = json!([["code", "size", "day", "ok"], ["007", 1.234, "2024-02-01", "True"]]);
+    for file in [
+        "code;size;day;ok\n007;1,234;01/02/2024;TRUE\n",
+        "Code,Size,day,ok\n007,1.234,2024-02-01,true\n",
+        r#"{"rows": [{"code": "007", "size": 1.234, "day": "01/02/2024", "ok": true}]}"#,
+        r#"{"code": "007", "size": "1,234", "day": 1706745600, "ok": "True"}"#,
+    ] {
+        assert_eq!(contents(&read_as(training, &used, file)), expected, "{file}");
+    }
+    assert_eq!(
+        contents(&read_as(training, &used, "code,size,day,ok\n,,,True\n"))[1],
+        json!([null, null, null, "True"])
+    );
+}
+
+#[test]
+fn a_word_in_a_number_column_is_named() {
+    let parsed = read_as("x,y\n1,2\n3,4\n", &[(0, Number)], r#"{"rows": [{"x": "many"}]}"#);
+    assert_eq!(kinds(&parsed), [Number]);
+    assert!(detail(&parsed, "not_a_number").contains("`many`"));
+}
+
+#[test]
+fn numbers_used_as_labels_take_the_training_spelling() {
+    let label = |training, file| {
+        read_as(training, &[(0, Category)], file).table.labels(0).unwrap().levels.clone()
+    };
+    assert_eq!(label("k,y\n1.0,2\n2.0,4\n", r#"[{"k": 2}]"#), ["2.0"]);
+    assert_eq!(label("k,y\n1,2\n2,4\n", "k\n2.0\n"), ["2"]);
+    assert_eq!(label("k,y\n007,2\n010,4\n", r#"[{"k": 7}]"#), ["007"]);
+    let trained = read("k\n1.0\n2.0\n").table.reading(0);
+    assert_eq!(read("k\n2\n1\n").table.labels_as(0, &trained).unwrap().levels, ["2.0", "1.0"]);
+}
+
+#[test]
+fn a_headerless_model_takes_headerless_files() {
+    let (training, used) = ("yes,red,1.5\nno,red,2.5\nno,blue,3.5\n", [(1, Category), (2, Number)]);
+    let features = json!([["column_2", "column_3"], ["green", 4.5]]);
+    assert_eq!(contents(&read_as(training, &used, "green,4.5\n")), features);
+    assert_eq!(contents(&read_as(training, &used, "column_2,column_3\ngreen,4.5\n")), features);
+    assert_eq!(
+        contents(&read_as(training, &used, "no,green,4.5\n"))[1],
+        json!(["no", "green", 4.5])
+    );
+    assert_eq!(
+        read_as(training, &[(0, Category), (1, Category)], "yes,blue\nno,red\n").table.rows(),
+        2
+    );
+}

@@ -1,0 +1,122 @@
+//! Broken, ambiguous and oversized files are refused, and the refusal names the cause.
+
+use fitwell_dataset::ErrorKind;
+
+use crate::*;
+
+#[track_caller]
+fn check_refusal(file: impl AsRef<[u8]>, code: &str, says: &str) -> Error {
+    let error = try_read(file, &ReadOptions::default()).unwrap_err();
+    assert!(
+        error.code == code && error.detail.contains(says) && error.kind == ErrorKind::Invalid,
+        "{error:?}"
+    );
+    error
+}
+
+#[test]
+fn broken_text_is_refused_with_its_line() {
+    check_refusal("", "empty_file", "empty");
+    check_refusal(" \n,,\n", "empty_file", "empty");
+    check_refusal("a,b\n", "no_rows", "no rows");
+    check_refusal(r#"{"rows": []}"#, "no_rows", "no rows");
+    check_refusal("a,b\n1,2\n3,4,5\n6,7\n", "ragged_row", "line 3 has 3 cells");
+    check_refusal("a,b\n1,5,2,5\n3,5,4,5\n", "ragged_row", "line 2 has 4 cells");
+    check_refusal("a b c\n1 2 3\n4 5\n6 7 8\n7 8 9\n", "ragged_row", "line 3 has 2 cells");
+    check_refusal("a,b\n1,x\n2,\"y\n3,z\n", "unclosed_quote", "line 3");
+    check_refusal("a,b\n1,\"x\n2,\"y\"\n", "unclosed_quote", "line 2");
+    check_refusal("a,b\n1,x\n\"2,y", "unclosed_quote", "line 3");
+    check_refusal("{\"a\": 1}\n{\"a\":\n{\"a\": 3}\n", "invalid_json", "line 2");
+    check_refusal("{\"a\": 1}\n{\"a\": 1, \"a\": 2}\n", "invalid_json", "line 2");
+    check_refusal(r#"{"a": {"0": 1}, "b": {"0": 2}}"#, "invalid_json", "orient=\"records\"");
+    check_refusal(format!("[{}", "{\"a\":".repeat(5000)), "invalid_json", "recursion limit");
+}
+
+#[test]
+fn an_ambiguous_file_is_refused_with_the_option_that_settles_it() {
+    let error = check_refusal(
+        "d,v\n01/02/2024,1\n03/04/2024,2\n",
+        "ambiguous_date",
+        "`01/02/2024` on line 2",
+    );
+    assert_eq!(error.field.unwrap(), "date_format");
+    check_refusal("d,v\n13/02/2024,1\n02/13/2024,2\n", "ambiguous_date", "`02/13/2024` on line 3");
+    for file in ["a;b\n1.234;x\n", "a;b\n1,234;x\n", "a\tb\n1,234\tx\n"] {
+        assert_eq!(check_refusal(file, "ambiguous_number", "1234").field.unwrap(), "decimal");
+    }
+}
+
+#[test]
+fn other_kinds_of_file_are_named() {
+    check_refusal(b"\x89PNG\r\n\x1a\n", "unsupported_format", "an image");
+    check_refusal("<!DOCTYPE html>\n<p>a,b</p>", "unsupported_format", "a web page");
+    check_refusal(b"a\0,\0b\0\n\x001\0,\x002\0\n\0", "unsupported_format", "encoding=utf-16le");
+    check_refusal(
+        zip(&[("cat/1.png", b"x"), ("dog/1.png", b"x")]),
+        "unsupported_format",
+        "zip of images",
+    );
+    check_refusal(fixture("images.npz"), "unsupported_format", "image sets");
+    check_refusal(fixture("pickled.npz"), "unsupported_format", "pickled");
+    check_refusal(
+        (0..4).fold(b"x\n1\n".to_vec(), |file, _| gzip(&file)),
+        "unsupported_format",
+        "compressed more than",
+    );
+}
+
+#[test]
+fn a_file_cut_short_is_damaged() {
+    for file in [
+        gzip(b"x\n1\n2\n3\n"),
+        fixture("pandas.parquet"),
+        fixture("report.xlsx"),
+        fixture("rows.npz"),
+    ] {
+        check_refusal(&file[..file.len() - 9], "damaged_file", "cannot be read");
+    }
+}
+
+#[test]
+fn a_bad_option_is_named() {
+    for field in ["delimiter", "decimal", "encoding", "date_format", "sheet"] {
+        let error =
+            try_read(fixture("report.xlsx"), &options(json!({field: "nonsense"}))).unwrap_err();
+        assert_eq!(error.field.unwrap(), field);
+    }
+}
+
+#[test]
+fn each_limit_holds_for_each_format() {
+    let check_limit = |limits: Limits, code, files: &[Vec<u8>]| {
+        for (at, file) in files.iter().enumerate() {
+            read(file);
+            let error = read_bytes(file, &ReadOptions::default(), &limits).unwrap_err();
+            assert_eq!((error.code, error.kind), (code, ErrorKind::TooLarge), "file {at}");
+        }
+    };
+    let csv = b"a,b,c\ncat,2,3\ndog,5,6\n";
+    let [xlsx, parquet, npz, json] =
+        ["report.xlsx", "pandas.parquet", "rows.npz", "pandas.jsonl"].map(fixture);
+    let all = [csv.to_vec(), xlsx.clone(), parquet.clone(), npz.clone(), json];
+    let roomy = Limits::default;
+    check_limit(Limits { columns: 2, ..roomy() }, "too_many_columns", &all);
+    check_limit(Limits { cell_bytes: 2, ..roomy() }, "cell_too_long", &all);
+    check_limit(Limits { categories: 1, ..roomy() }, "too_many_categories", &all);
+    check_limit(Limits { table_bytes: 16, ..roomy() }, "table_too_large", &all);
+    let packed = [gzip(csv), zip(&[("a.csv", csv)]), xlsx, parquet, npz];
+    check_limit(Limits { decompressed_bytes: 16, ..roomy() }, "decompressed_too_large", &packed);
+}
+
+#[test]
+fn an_endless_line_is_refused_by_its_cause() {
+    let refusal = |unit: &str| {
+        try_read(
+            format!("a,b\n1,{}", unit.repeat((17 << 20) / unit.len())),
+            &ReadOptions::default(),
+        )
+        .unwrap_err()
+        .code
+    };
+    assert_eq!([refusal("x"), refusal("1,")], ["cell_too_long", "too_many_columns"]);
+}
