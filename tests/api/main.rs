@@ -7,6 +7,7 @@ mod conventions;
 mod data_directory;
 mod datasets;
 mod faults;
+mod files;
 mod following;
 mod guards;
 mod harness;

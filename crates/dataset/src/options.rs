@@ -73,10 +73,10 @@ impl Limits {
         })
     }
 
-    pub(crate) fn check_cell(&self, bytes: usize, place: &str, number: u64) -> Result<(), Error> {
+    pub(crate) fn check_cell(&self, bytes: usize, place: impl Fn() -> String) -> Result<(), Error> {
         let limit = self.cell_bytes;
         refuse_if(bytes > limit, "cell_too_long", || {
-            format!("{place} {number} has a cell longer than the limit of {limit} bytes")
+            format!("{} has a cell longer than the limit of {limit} bytes", place())
         })
     }
 

@@ -12,7 +12,7 @@ const EPOCH: Date = civil::date(1970, 1, 1);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DateFormat {
-    /// Only what can be read in one way: a four-digit year first, or a month by name.
+    /// Only what can be read in one way: `2024-01-31`, `31 Jan 2024`, `01/01/2024`.
     Plain,
     DayFirst,
     MonthFirst,
@@ -250,6 +250,9 @@ fn order_numbers(
             DateFormat::DayFirst => Some((third, second, first.0)),
             DateFormat::MonthFirst => Some((third, first.0, second)),
             DateFormat::YearFirst => Some((first, second, third.0)),
+            _ if first.0 == second && (third.1 == 4 || separator == '/') => {
+                Some((third, second, second))
+            }
             _ => None,
         },
         _ => None,

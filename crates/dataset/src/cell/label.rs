@@ -55,3 +55,13 @@ pub fn is_blank(text: &str) -> bool {
         character.is_whitespace() || matches!(character, ',' | ';' | '\0' | '\u{1a}')
     })
 }
+
+/// The name of a column that has none, by its position from 1.
+pub fn positional(position: usize) -> String {
+    format!("column_{position}")
+}
+
+/// The position that such a name stands for.
+pub fn position_in(name: &str) -> Option<usize> {
+    name.strip_prefix("column_")?.parse().ok()
+}

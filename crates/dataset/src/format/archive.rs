@@ -161,17 +161,29 @@ impl Zip {
         unpack(settings, |sink| pour("zip", self.archive.by_name(name).map_err(damaged)?, sink))
     }
 
-    /// For a zip that a library will unpack by itself, and partly into memory.
-    pub fn check_size(&mut self, limits: &Limits) -> Result<(), Error> {
-        let mut total = 0;
+    /// Measures a workbook before its library unpacks it. That holds each run of text whole, and
+    /// every part but the sheets.
+    pub fn check_workbook(&mut self, limits: &Limits) -> Result<(), Error> {
+        /// XML may take ten bytes to write one character.
+        const BYTES_PER_CHARACTER: usize = 10;
+        let (mut total, mut held) = (0, 0);
         for index in 0..self.archive.len() {
             let member = self.archive.by_index(index).map_err(damaged)?;
-            let is_streamed = member.name().is_ok_and(|name| name.contains("worksheets/"));
-            let before = total;
+            let name = member.name().map_err(damaged)?.into_owned();
+            let is_xml = has_extension(&name, &["xml", "rels"]);
+            let is_held = is_xml && !name.starts_with("xl/worksheets/");
+            let mut run = 0;
             pour("zip", member, &mut |bytes| {
                 total += bytes.len() as u64;
+                held += if is_held { bytes.len() as u64 } else { 0 };
+                run = if is_xml && memchr::memchr(b'<', bytes).is_none() {
+                    run + bytes.len()
+                } else {
+                    0
+                };
                 limits.check_decompressed(total)?;
-                limits.check_table(if is_streamed { 0 } else { total - before })
+                limits.check_table(held)?;
+                limits.check_cell(run / BYTES_PER_CHARACTER, || quoted(&name))
             })?;
         }
         Ok(())

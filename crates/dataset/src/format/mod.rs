@@ -67,7 +67,7 @@ fn read_layer(input: &Input, settings: &Settings, layer: usize) -> Result<Parsed
         let mut zip = archive::Zip::open(input)?;
         return match zip.contents()? {
             archive::Contents::Workbook => {
-                zip.check_size(settings.limits)?;
+                zip.check_workbook(settings.limits)?;
                 guarded("xlsx", || xlsx::read(input, settings))
             }
             archive::Contents::Arrays => guarded("npz", || npz::read(&mut zip, settings)),

@@ -84,7 +84,7 @@ impl<'a> Native<'a> {
     }
 
     fn push_text(&mut self, text: &str) -> Result<(), Error> {
-        self.limits.check_cell(text.len(), "row", self.len() as u64 + 1)?;
+        self.limits.check_cell(text.len(), || format!("row {}", self.len() + 1))?;
         self.is_text = true;
         // The first long integer: the short ones before it become text too.
         if let Column::Typed(typed) = &mut self.column {

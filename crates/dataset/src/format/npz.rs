@@ -22,15 +22,17 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 
 pub fn read(zip: &mut Zip, settings: &Settings) -> Result<Parsed, Error> {
     let limits = settings.limits;
-    zip.check_size(limits)?;
     let mut members = zip.names.clone();
     members.sort_by_key(|member| !member.eq_ignore_ascii_case("x.npy"));
     let (mut headings, mut columns, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
-    let mut table_rows = None;
+    let (mut table_rows, mut unpacked_bytes) = (None, 0);
     for member in &members {
         let name = &member[..member.len() - ".npy".len()];
         let name = if name == "X" || name == "Y" { &name.to_lowercase() } else { name };
         let input = zip.unpack(member, settings)?;
+        unpacked_bytes += input.len();
+        limits.check_decompressed(unpacked_bytes)?;
+        check_header(&input, name)?;
         let array = NpyFile::new(BufReader::new(input.at(0))).map_err(damaged)?;
         let (rows, width) = match *array.shape() {
             [] => (0, 0),
@@ -79,18 +81,37 @@ pub fn read(zip: &mut Zip, settings: &Settings) -> Result<Parsed, Error> {
     infer::finish(grid, settings, Format::of("npz"))
 }
 
+/// The header is a Python literal, whose parser recurses without a limit. That of a plain array is
+/// one short line with two pairs of brackets.
+fn check_header(input: &Input, name: &str) -> Result<(), Error> {
+    const MOST_BYTES: usize = 1024;
+    let start = input.bytes(0, MOST_BYTES)?;
+    let (first, length) = match start.get(6..12) {
+        Some(&[1, _, low, high, ..]) => (10, usize::from(u16::from_le_bytes([low, high]))),
+        Some(&[_, _, low, high, 0, 0]) => (12, usize::from(u16::from_le_bytes([low, high]))),
+        _ => (0, MOST_BYTES + 1),
+    };
+    let brackets = |header: &[u8]| header.iter().filter(|byte| b"([{".contains(byte)).count();
+    match start.get(first..first + length) {
+        Some(header) if brackets(header) <= 2 => Ok(()),
+        _ => Err(not_plain(name, "records, or has a damaged header")),
+    }
+}
+
+fn not_plain(name: &str, what: &str) -> Error {
+    let name = quoted(name);
+    unsupported(&format!(
+        "an .npz whose {name} holds {what}; save plain arrays of numbers or strings"
+    ))
+}
+
 fn read_array(
     array: Array,
     file_bytes: u64,
     name: &str,
     columns: &mut [Native],
 ) -> Result<(), Error> {
-    let refuse = |what: &str| {
-        Err(unsupported(&format!(
-            "an .npz whose {} holds {what}; convert it to numbers or strings with `astype`",
-            quoted(name)
-        )))
-    };
+    let refuse = |what: &str| Err(not_plain(name, what));
     let DType::Plain(dtype) = array.dtype() else { return refuse("records") };
     // An item's buffer is allocated before it is read, so its stated size must be true.
     if dtype

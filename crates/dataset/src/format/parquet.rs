@@ -1,7 +1,9 @@
 //! Parquet, read a column at a time. Its numbers and dates are taken as they are; its strings get
 //! the same reading as cells of text.
 
-use std::io::BufReader;
+use std::io::{self, BufReader};
+use std::panic::resume_unwind;
+use std::thread;
 
 use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
@@ -48,6 +50,36 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 pub fn read(input: &Input, settings: &Settings) -> Result<Parsed, Error> {
+    // The library recurses once for each level of a schema, with no limit, and a stack overflow
+    // would end the process. A list takes three nodes to describe.
+    const STACK_BYTES_PER_NODE: usize = 8 << 10;
+    let nodes =
+        schema_nodes(input)?.ok_or_else(|| damaged("its footer is missing or malformed"))?;
+    settings.limits.check_columns(nodes / 3)?;
+    let reader = thread::Builder::new().stack_size((1 << 20) + nodes * STACK_BYTES_PER_NODE);
+    thread::scope(|scope| {
+        let reading = reader.spawn_scoped(scope, || read_columns(input, settings))?;
+        reading.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}
+
+/// The footer, in Thrift's compact form, opens with a version and then the schema as a flat list.
+fn schema_nodes(input: &Input) -> io::Result<Option<usize>> {
+    let end = input.len().saturating_sub(8);
+    let [a, b, c, d, b'P', b'A', b'R', b'1'] = input.bytes(end, 8)?[..] else { return Ok(None) };
+    let start = end.saturating_sub(u32::from_le_bytes([a, b, c, d]).into());
+    Ok(match &input.bytes(start, 8)?[..] {
+        [0x15, _, 0x19, 0xfc, count @ ..] => {
+            count.iter().position(|&byte| byte < 0x80).map(|last| {
+                count[..=last].iter().rfold(0, |sum, &byte| sum << 7 | usize::from(byte & 0x7f))
+            })
+        }
+        [0x15, _, 0x19, short, ..] => Some(usize::from(short >> 4)),
+        _ => None,
+    })
+}
+
+fn read_columns(input: &Input, settings: &Settings) -> Result<Parsed, Error> {
     let limits = settings.limits;
     let file = SerializedFileReader::new(input.at(0)).map_err(damaged)?;
     let (groups, schema) =

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::Reading;
-use crate::cell::label::{fold, is_blank, tidy};
+use crate::cell::label::{fold, is_blank, position_in, positional, tidy};
 
 #[derive(Clone)]
 pub struct Name {
@@ -20,15 +20,6 @@ pub enum NameOrigin {
     Repeated,
 }
 
-fn positional(position: usize) -> String {
-    format!("column_{}", position + 1)
-}
-
-/// The position, from 1, that a name of ours stands for.
-pub fn position_in(name: &str) -> Option<usize> {
-    name.strip_prefix("column_")?.parse().ok()
-}
-
 /// Names for these headings. One that matches a training column but for case takes its name.
 pub fn name_columns(headings: &[impl AsRef<str>], expected: &[Reading]) -> Vec<Name> {
     let one_line = |heading: &str| tidy(heading).split_whitespace().collect::<Vec<_>>().join(" ");
@@ -43,7 +34,7 @@ pub fn name_columns(headings: &[impl AsRef<str>], expected: &[Reading]) -> Vec<N
     for (position, heading) in headings.iter().enumerate() {
         let mut name = Name { text: heading.to_string(), origin: NameOrigin::Given };
         if is_blank(heading) {
-            name = Name { text: positional(position), origin: NameOrigin::Missing };
+            name = Name { text: positional(position + 1), origin: NameOrigin::Missing };
         } else if !absent.is_empty() && !wanted.contains(heading.as_str()) {
             name.text = absent.remove(&fold(heading)).map_or(name.text, str::to_owned);
         }
@@ -72,9 +63,6 @@ pub fn name_by_position(width: usize, expected: &[Reading]) -> Vec<Name> {
     let mut positions =
         positions.filter(|all| all.len() == width).unwrap_or_else(|| (1..=width).collect());
     positions.sort_unstable();
-    let name = |position: usize| Name {
-        text: positional(position.saturating_sub(1)),
-        origin: NameOrigin::Missing,
-    };
+    let name = |position: usize| Name { text: positional(position), origin: NameOrigin::Missing };
     positions.into_iter().map(name).collect()
 }

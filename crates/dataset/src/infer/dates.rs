@@ -41,7 +41,7 @@ impl Survey {
         };
         let formats =
             fits.into_iter().filter(|&(_, values)| values == most).map(|(format, _)| format);
-        Some(Self { formats: likeliest(formats.collect(), distinct) })
+        Some(Self { formats: likeliest(&formats.collect::<Vec<_>>(), distinct) })
     }
 
     /// A column of numbers that its name and every value show to be dates: `20240131`, `45322`.
@@ -126,38 +126,29 @@ impl Survey {
 }
 
 /// Of formats that explain equally many cells, those that remain a real choice.
-fn likeliest(mut formats: Vec<DateFormat>, distinct: &Distinct) -> Vec<DateFormat> {
+fn likeliest(formats: &[DateFormat], distinct: &Distinct) -> Vec<DateFormat> {
     let moments =
         |format| distinct.levels.iter().filter_map(move |level| date::parse(level, format));
     let span = |format| {
         moments(format).fold(f64::MIN, f64::max) - moments(format).fold(f64::MAX, f64::min)
     };
-    let is_written_with = |mark| {
-        distinct
-            .levels
-            .iter()
-            .any(|level| level.split([' ', ':']).next().is_some_and(|day| day.contains(mark)))
+    let has_points = || {
+        let separator = |level: &str| level.chars().find(|character| !character.is_ascii_digit());
+        distinct.levels.iter().any(|level| separator(level) == Some('.'))
     };
     let has = |format| formats.contains(&format);
-    let (day_first, month_first, year_first) =
-        (&DateFormat::DayFirst, &DateFormat::MonthFirst, &DateFormat::YearFirst);
-    if has(DateFormat::DayFirst) && has(DateFormat::MonthFirst) {
-        // Nobody who puts the month first writes a date with points.
-        let is_settled = is_written_with('.') || moments(day_first).eq(moments(month_first));
-        formats.truncate(if is_settled { 1 } else { 2 });
-    } else if has(DateFormat::DayFirst)
-        && has(DateFormat::YearFirst)
-        && span(year_first) * 4.0 < span(day_first)
-    {
-        // Days of the month taken for years would spread `24-01-31` and its like over decades.
-        formats = vec![DateFormat::YearFirst];
-    } else {
-        formats.truncate(1);
+    if has(DateFormat::Plain) {
+        return vec![DateFormat::Plain];
     }
-    if formats.len() > 1 && formats[0] == DateFormat::Plain {
-        formats.truncate(1);
+    // Nobody who puts the month first writes a date with points.
+    if has(DateFormat::DayFirst) && has(DateFormat::MonthFirst) && !has_points() {
+        return vec![DateFormat::DayFirst, DateFormat::MonthFirst];
     }
-    formats
+    // Days of the month taken for years would spread `24-01-31` and its like over decades.
+    if has(DateFormat::YearFirst) && span(&DateFormat::YearFirst) * 4.0 < span(&formats[0]) {
+        return vec![DateFormat::YearFirst];
+    }
+    formats[..1].to_vec()
 }
 
 /// The moment of each level, NaN where it has none. For a prediction, Unix seconds will do too.

@@ -1,18 +1,18 @@
 //! Decides from all its rows what each column is, and makes the table.
 
+mod context;
 mod dates;
 mod distinct;
 mod labels;
 mod numbers;
 mod strays;
 
+use context::{Choice, Context, Subject};
 use distinct::Distinct;
-use foldhash::HashMap;
 use strays::Tally;
 
 use crate::cell::date::DateFormat;
 use crate::cell::label::is_blank;
-use crate::cell::number::Decimal;
 use crate::error::{counted, listed, quoted};
 use crate::grid::names::{Name, NameOrigin};
 use crate::grid::{Column, Custom, Examples, Grid, Places, Typed};
@@ -143,77 +143,6 @@ fn drop_padding(
         warnings.push(Warning::new("renamed_columns", detail));
     }
     kept
-}
-
-/// What all columns have in common.
-struct Context<'a> {
-    settings: &'a Settings<'a>,
-    trained: HashMap<&'a str, &'a Reading>,
-    places: &'a Places,
-    custom: Custom,
-    /// What other columns prove, if they agree.
-    decimal: Option<Decimal>,
-    date_order: Option<DateFormat>,
-    warnings: Vec<Warning>,
-}
-
-impl<'a> Context<'a> {
-    fn subject<'s>(&self, name: &'s str, distinct: &'s Distinct) -> Subject<'s>
-    where
-        'a: 's,
-    {
-        Subject { name, distinct, trained: self.trained.get(name).copied() }
-    }
-
-    /// Reports that `what` happened to these cells, if there are any.
-    fn warn(&mut self, code: &str, column: &str, cells: &Examples, what: &str) {
-        if cells.count > 0 {
-            let examples = cells
-                .first
-                .iter()
-                .map(|(row, text)| format!("{} on {}", quoted(text), self.places.of(*row)));
-            let (count, examples) = (counted(cells.count, "cell"), listed(examples, cells.count));
-            let detail = format!("{count} of column {} {what}: {examples}.", quoted(column));
-            self.warnings.push(Warning::new(code, detail));
-        }
-    }
-}
-
-/// The column that is being decided.
-#[derive(Clone, Copy)]
-struct Subject<'a> {
-    name: &'a str,
-    distinct: &'a Distinct,
-    /// How it was read in training, if this file is to be predicted.
-    trained: Option<&'a Reading>,
-}
-
-impl Subject<'_> {
-    /// "`1,234` on line 2".
-    fn locate(&self, level: &str, context: &Context) -> String {
-        let cells = self.distinct.examples(|at| self.distinct.levels.get(at) == level);
-        format!(
-            "{} on {}",
-            quoted(level),
-            context.places.of(cells.first.first().map_or(0, |&(row, _)| row))
-        )
-    }
-}
-
-/// A notation, and what to tell the user if it rests on custom rather than on the file.
-struct Choice {
-    notation: Notation,
-    doubt: Option<Warning>,
-}
-
-impl Choice {
-    fn sure(notation: Notation) -> Self {
-        Self { notation, doubt: None }
-    }
-
-    fn doubted(self, code: &str, detail: String) -> Self {
-        Self { doubt: Some(Warning::new(code, detail)), ..self }
-    }
 }
 
 enum Surveyed {

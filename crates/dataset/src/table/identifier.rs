@@ -57,7 +57,6 @@ const COUNTERS: &[&str] = &[
     "serialnumber",
     "unnamed0",
     "indexlevel0",
-    "",
 ];
 
 /// Fewer rows than this count up by chance too easily.
@@ -77,7 +76,7 @@ pub fn is_id_name(name: &str) -> bool {
     let names_a_record = match words.as_slice() {
         [.., thing, last] => is_numbered(thing) && ["no", "nr", "num", "number"].contains(&&**last),
         [only] => only.strip_suffix("id").is_some_and(is_numbered),
-        [] => false,
+        [] => matches!(name, "" | "#" | "№"),
     };
     names_a_record
         || words.first().is_some_and(|first| first == "id")

@@ -25,6 +25,7 @@ pub(crate) use strings::Strings;
 
 use crate::Error;
 use crate::cell::date;
+use crate::cell::label::position_in;
 
 /// The code of a missing label.
 pub const MISSING: u32 = u32::MAX;
@@ -192,7 +193,11 @@ impl Table {
     }
 
     pub(crate) fn new(rows: usize, columns: Vec<(Reading, Cells)>) -> Table {
-        let profile = |(reading, cells): &(Reading, Cells)| ColumnProfile::of(reading, cells, rows);
+        let has_header = columns.iter().any(|(reading, _)| position_in(&reading.name).is_none());
+        let profile = |(reading, cells): &(Reading, Cells)| {
+            let is_nameless = has_header && position_in(&reading.name) == Some(1);
+            ColumnProfile::of(reading, if is_nameless { "" } else { &reading.name }, cells, rows)
+        };
         let profiles = columns.iter().map(profile).collect();
         let (readings, cells) = columns.into_iter().unzip();
         Table { rows, profiles, readings, body: Body::Memory(cells) }

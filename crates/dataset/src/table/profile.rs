@@ -27,7 +27,8 @@ pub struct ColumnProfile {
 }
 
 impl ColumnProfile {
-    pub(super) fn of(reading: &Reading, cells: &Cells, rows: usize) -> Self {
+    /// `given_name` is empty if the file had none for this column, as for an index that pandas wrote.
+    pub(super) fn of(reading: &Reading, given_name: &str, cells: &Cells, rows: usize) -> Self {
         let mut profile = Self {
             name: reading.name.clone(),
             kind: reading.kind,
@@ -48,7 +49,7 @@ impl ColumnProfile {
                 let values = cells.numbers(reading, rows);
                 profile.summarise(&values);
                 profile.identifier = reading.kind == ColumnType::Number
-                    && identifier::is_identifier(&reading.name, cells, &values);
+                    && identifier::is_identifier(given_name, cells, &values);
             }
         }
         profile

@@ -153,6 +153,9 @@ fn dates_are_read_in_the_usual_spellings() {
 
 #[test]
 fn another_column_or_an_option_settles_the_order_of_a_date() {
+    assert_eq!(first_column(&read("a,b\n01/01/2024,1\n")), json!(["2024-01-01"]));
+    let unsettled = try_read("a,b\n01/02/2024,01/01/2024\n", &ReadOptions::default());
+    assert_eq!(unsettled.unwrap_err().code, "ambiguous_date");
     assert_eq!(first_column(&read("a,b\n01/02/2024,13/02/2024\n")), json!(["2024-02-01"]));
     for (format, date) in
         [("dmy", "2024-02-01"), ("MM/DD/YYYY", "2024-01-02"), ("%m/%d/%Y", "2024-01-02")]
@@ -187,6 +190,7 @@ fn identifiers_and_free_text_are_told_from_features() {
     };
     assert!(is_left_out("v", |row| (row + 1).to_string()));
     assert!(is_left_out("customerID", |row| (row * 7919 % 100_003).to_string()));
+    assert!(is_left_out("", |row| (row * 7919 % 100_003).to_string()));
     assert!(is_left_out("v", |row| format!("C-{row}")));
     assert!(is_left_out("v", |row| format!("it was fine, all in all, {}", row % 12_000)));
     assert!(is_left_out("v", |row| (1_234_567_890_123_456_789 + row).to_string()));

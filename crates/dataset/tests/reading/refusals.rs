@@ -57,6 +57,8 @@ fn other_kinds_of_file_are_named() {
         "zip of images",
     );
     check_refusal(fixture("images.npz"), "unsupported_format", "image sets");
+    let deep_header = [b"\x93NUMPY\x01\x00\x60\xea".as_slice(), &[b'['; 60_000]].concat();
+    check_refusal(zip(&[("x.npy", &deep_header)]), "unsupported_format", "damaged header");
     check_refusal(fixture("pickled.npz"), "unsupported_format", "pickled");
     check_refusal(
         (0..4).fold(b"x\n1\n".to_vec(), |file, _| gzip(&file)),
@@ -75,6 +77,19 @@ fn a_file_cut_short_is_damaged() {
     ] {
         check_refusal(&file[..file.len() - 9], "damaged_file", "cannot be read");
     }
+}
+
+#[test]
+fn a_deeply_nested_parquet_schema_does_not_overflow_the_stack() {
+    // In Thrift's compact form: 20,001 nodes, each but the last a group with one child; no rows.
+    let groups = b"\x35\x00\x18\x01g\x15\x02\x00".repeat(20_000);
+    let leaf = b"\x15\x02\x25\x00\x18\x01x\x00";
+    let footer =
+        [b"\x15\x02\x19\xfc\xa1\x9c\x01".as_slice(), &groups, leaf, b"\x16\x00\x19\x0c\x00"]
+            .concat();
+    let file =
+        [b"PAR1".as_slice(), &footer, &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
+    check_refusal(file, "no_rows", "no rows");
 }
 
 #[test]

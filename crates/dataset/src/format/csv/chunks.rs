@@ -143,12 +143,10 @@ impl<'a, R: Read> Chunks<'a, R> {
             self.delimiter,
             self.limits.columns,
         );
-        let cells = splitter.next().unwrap_or_default().cells;
-        let longest = cells.iter().map(|cell| cell.len()).max().unwrap_or(0);
-        let checked = self
-            .limits
-            .check_cell(longest, "line", self.line)
-            .and(self.limits.check_columns(cells.len()));
+        let record = splitter.next().unwrap_or_default();
+        let checked = record
+            .check_lengths(self.limits, "line")
+            .and(self.limits.check_columns(record.cells.len()));
         checked.err().unwrap_or_else(|| {
             let detail = format!(
                 "line {} is longer than the limit of {} bytes",

@@ -4,10 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::split::Record;
 use crate::cell::date::{self, DateFormat};
-use crate::cell::label::{fold, is_blank, tidy};
+use crate::cell::label::{fold, is_blank, position_in, tidy};
 use crate::cell::missing::{is_failed_calculation, is_missing_value};
 use crate::cell::number::{self, Decimal};
-use crate::grid::names::position_in;
+
 use crate::options::Settings;
 
 /// The records that the kinds of the columns are taken from.

@@ -107,8 +107,7 @@ fn lay_out<'a>(
         _ => Custom::Unknown,
     };
     for (at, record) in records[..top.first_row].iter().enumerate() {
-        let longest = record.cells.iter().map(|cell| cell.len()).max().unwrap_or(0);
-        limits.check_cell(longest, place, record.line)?;
+        record.check_lengths(limits, place)?;
         match top.header {
             Some(header) if at == header => {}
             _ if record.is_blank() => grid.repairs.add(Repair::Empty, record.line),

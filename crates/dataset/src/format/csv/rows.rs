@@ -69,8 +69,7 @@ impl Rows<'_> {
     fn add(&self, record: &Record, grid: &mut Grid) -> Result<(), Error> {
         let width = self.kinds.len();
         if record.end - record.start > self.limits.cell_bytes {
-            let longest = record.cells.iter().map(|cell| cell.len()).max().unwrap_or(0);
-            self.limits.check_cell(longest, grid.places.word, record.line)?;
+            record.check_lengths(self.limits, grid.places.word)?;
         }
         if record.has_quotes {
             self.check_quotes(record, grid)?;

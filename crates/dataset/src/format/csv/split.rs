@@ -7,9 +7,9 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr_iter};
 
-use crate::Error;
 use crate::cell::label::is_blank;
 use crate::cell::short::each_byte;
+use crate::{Error, Limits};
 
 /// How far the end of a cell with misplaced quotes is looked for.
 const LOOSE_QUOTE_BYTES: usize = 4096;
@@ -86,6 +86,12 @@ impl Record<'_> {
 
     pub fn is_comment(&self) -> bool {
         ["#", "//", "```", "%"].iter().any(|mark| self.cell(0).starts_with(mark))
+    }
+
+    /// `place` is the word for a line of this file.
+    pub fn check_lengths(&self, limits: &Limits, place: &str) -> Result<(), Error> {
+        let longest = self.cells.iter().map(|cell| cell.len()).max().unwrap_or(0);
+        limits.check_cell(longest, || format!("{place} {}", self.line))
     }
 
     pub fn check_quotes(&self) -> Result<(), Error> {

@@ -81,11 +81,9 @@ impl<'a, R: BufRead> Strict<'a, R> {
             }
             for &byte in block {
                 filter.push(byte);
-                filter.limits.check_cell(
-                    filter.text_bytes + filter.word.len(),
-                    "line",
-                    filter.line,
-                )?;
+                filter.limits.check_cell(filter.text_bytes + filter.word.len(), || {
+                    format!("line {}", filter.line)
+                })?;
             }
             self.source.consume(length);
         }

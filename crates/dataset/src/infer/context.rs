@@ -1,0 +1,83 @@
+//! What deciding about one column needs to know, and what comes of it.
+
+use foldhash::HashMap;
+
+use super::Distinct;
+use crate::cell::date::DateFormat;
+use crate::cell::number::Decimal;
+use crate::error::{counted, listed, quoted};
+use crate::grid::{Custom, Examples, Places};
+use crate::options::Settings;
+use crate::table::Notation;
+use crate::{Reading, Warning};
+
+/// What all columns have in common.
+pub struct Context<'a> {
+    pub settings: &'a Settings<'a>,
+    pub trained: HashMap<&'a str, &'a Reading>,
+    pub places: &'a Places,
+    pub custom: Custom,
+    /// What other columns prove, if they agree.
+    pub decimal: Option<Decimal>,
+    pub date_order: Option<DateFormat>,
+    pub warnings: Vec<Warning>,
+}
+
+impl<'a> Context<'a> {
+    pub fn subject<'s>(&self, name: &'s str, distinct: &'s Distinct) -> Subject<'s>
+    where
+        'a: 's,
+    {
+        Subject { name, distinct, trained: self.trained.get(name).copied() }
+    }
+
+    /// Reports that `what` happened to these cells, if there are any.
+    pub fn warn(&mut self, code: &str, column: &str, cells: &Examples, what: &str) {
+        if cells.count > 0 {
+            let examples = cells
+                .first
+                .iter()
+                .map(|(row, text)| format!("{} on {}", quoted(text), self.places.of(*row)));
+            let (count, examples) = (counted(cells.count, "cell"), listed(examples, cells.count));
+            let detail = format!("{count} of column {} {what}: {examples}.", quoted(column));
+            self.warnings.push(Warning::new(code, detail));
+        }
+    }
+}
+
+/// The column that is being decided.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub name: &'a str,
+    pub distinct: &'a Distinct,
+    /// How it was read in training, if this file is to be predicted.
+    pub trained: Option<&'a Reading>,
+}
+
+impl Subject<'_> {
+    /// "`1,234` on line 2".
+    pub fn locate(&self, level: &str, context: &Context) -> String {
+        let cells = self.distinct.examples(|at| self.distinct.levels.get(at) == level);
+        format!(
+            "{} on {}",
+            quoted(level),
+            context.places.of(cells.first.first().map_or(0, |&(row, _)| row))
+        )
+    }
+}
+
+/// A notation, and what to tell the user if it rests on custom rather than on the file.
+pub struct Choice {
+    pub notation: Notation,
+    pub doubt: Option<Warning>,
+}
+
+impl Choice {
+    pub fn sure(notation: Notation) -> Self {
+        Self { notation, doubt: None }
+    }
+
+    pub fn doubted(self, code: &str, detail: String) -> Self {
+        Self { doubt: Some(Warning::new(code, detail)), ..self }
+    }
+}
