@@ -3,15 +3,15 @@
 //! The digits are an exact integer and so is the power of ten, so one division gives the correctly
 //! rounded value.
 
-const POWERS_OF_TEN: [f64; 16] =
+pub const POWERS_OF_TEN: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
 /// A word with this in each of its bytes.
-pub const fn each_byte(byte: u8) -> u64 {
+const fn each_byte(byte: u8) -> u64 {
     u64::from_le_bytes([byte; 8])
 }
 
-#[inline]
+#[inline(always)]
 pub fn parse(text: &str, mark: u8) -> Option<f64> {
     let is_negative = *text.as_bytes().first()? == b'-';
     let bytes = &text.as_bytes()[usize::from(is_negative)..];

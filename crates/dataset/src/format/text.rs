@@ -11,7 +11,7 @@ use super::Input;
 const BLOCK_BYTES: usize = 1 << 16;
 
 pub struct TextInput {
-    input: Input,
+    pub input: Input,
     pub encoding: &'static Encoding,
 }
 

@@ -79,8 +79,13 @@ impl Column {
             Self::Text(text) if cell.is_empty() => text.codes.push(MISSING),
             Self::Text(text) => text.codes.push(text.dictionary.code(cell)),
             Self::Typed(typed) => {
-                let quick = typed.short_mark.and_then(|mark| short::parse(cell, mark));
-                let value = quick.unwrap_or_else(|| typed.convert(cell));
+                let value = if let Some(mark) = typed.short_mark
+                    && let Some(value) = short::parse(cell, mark)
+                {
+                    value
+                } else {
+                    typed.convert(cell)
+                };
                 typed.values.push(value);
             }
         }
@@ -92,6 +97,14 @@ impl Column {
             Self::Text(text) => text.codes.resize(rows, MISSING),
             Self::Typed(typed) => typed.values.resize(rows, f64::NAN),
         }
+    }
+
+    /// Sets room aside if there is any: growing step by step copies, and touches twice the memory.
+    pub fn reserve(&mut self, rows: usize) {
+        _ = match self {
+            Self::Text(text) => text.codes.try_reserve_exact(rows),
+            Self::Typed(typed) => typed.values.try_reserve_exact(rows),
+        };
     }
 
     /// An empty column that reads cells as this one does.

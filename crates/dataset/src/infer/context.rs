@@ -9,7 +9,7 @@ use crate::error::{counted, listed, quoted};
 use crate::grid::{Custom, Examples, Places};
 use crate::options::Settings;
 use crate::table::Notation;
-use crate::{Reading, Warning};
+use crate::{ColumnType, Error, Reading, Warning};
 
 /// What all columns have in common.
 pub struct Context<'a> {
@@ -34,15 +34,36 @@ impl<'a> Context<'a> {
     /// Reports that `what` happened to these cells, if there are any.
     pub fn warn(&mut self, code: &str, column: &str, cells: &Examples, what: &str) {
         if cells.count > 0 {
-            let examples = cells
-                .first
-                .iter()
-                .map(|(row, text)| format!("{} on {}", quoted(text), self.places.of(*row)));
-            let (count, examples) = (counted(cells.count, "cell"), listed(examples, cells.count));
+            let (count, examples) = (counted(cells.count, "cell"), self.list(cells));
             let detail = format!("{count} of column {} {what}: {examples}.", quoted(column));
             self.warnings.push(Warning::new(code, detail));
         }
     }
+
+    pub fn warn_of_strays(&mut self, column: &str, kind: ColumnType, cells: &Examples) {
+        let (code, value) = words_for(kind);
+        self.warn(code, column, cells, &format!("read as missing, not being a {value}"));
+    }
+
+    /// For a file to predict whose column is mostly not what the model was trained on.
+    pub fn refuse_strays(&self, column: &str, kind: ColumnType, cells: &Examples) -> Error {
+        let ((code, value), examples) = (words_for(kind), self.list(cells));
+        Error::invalid(
+            code,
+            format!("column {} must hold {value}s, but has {examples}", quoted(column)),
+        )
+    }
+
+    fn list(&self, cells: &Examples) -> String {
+        let locate =
+            |(row, text): &(usize, String)| format!("{} on {}", quoted(text), self.places.of(*row));
+        listed(cells.first.iter().map(locate), cells.count)
+    }
+}
+
+/// The code for a cell that is no value of this kind, and the word for one that is.
+fn words_for(kind: ColumnType) -> (&'static str, &'static str) {
+    if kind == ColumnType::Datetime { ("not_a_date", "date") } else { ("not_a_number", "number") }
 }
 
 /// The column that is being decided.

@@ -85,7 +85,7 @@ pub fn finish(grid: Grid, settings: &Settings, format: Format) -> Result<Parsed,
     let mut columns = Vec::new();
     for (name, column) in names.iter().zip(surveyed) {
         columns.push(match column {
-            Surveyed::Typed(typed) => finish_typed(&name.text, typed, &mut context),
+            Surveyed::Typed(typed) => finish_typed(&name.text, typed, &mut context)?,
             Surveyed::Text(distinct, shape) => finish_text(name, distinct, &shape, &mut context)?,
         });
     }
@@ -249,9 +249,9 @@ fn is_used_as_labels(reading: &Reading) -> bool {
 }
 
 fn keeps_spelling(subject: &Subject, notation: &Notation, values: &[f64]) -> bool {
+    let matters = || numbers::spelling_matters(subject.distinct, values);
     matches!(notation, Notation::Number(_))
-        && (subject.trained.is_some_and(is_used_as_labels)
-            || numbers::spelling_matters(subject.distinct, values))
+        && subject.trained.map_or_else(matters, is_used_as_labels)
 }
 
 fn strays(distinct: &Distinct, values: &[f64]) -> Examples {
@@ -265,22 +265,32 @@ fn typed(distinct: &Distinct, notation: Notation, values: &[f64]) -> Typed {
     typed
 }
 
-const NOT_A_NUMBER: &str = "read as missing, not being a number";
-
-fn finish_typed(name: &str, typed: Typed, context: &mut Context) -> (Reading, Cells) {
+fn finish_typed(
+    name: &str,
+    typed: Typed,
+    context: &mut Context,
+) -> Result<(Reading, Cells), Error> {
     let Typed { notation, mut values, strays, .. } = typed;
-    let (kind, code, what) = match notation {
-        Notation::Date(_) => {
-            (ColumnType::Datetime, "not_a_date", "read as missing, not being a date")
-        }
-        _ => (ColumnType::Number, "not_a_number", NOT_A_NUMBER),
+    let kind = if matches!(notation, Notation::Date(_)) {
+        ColumnType::Datetime
+    } else {
+        ColumnType::Number
     };
-    context.warn(code, name, &strays, what);
-    if values.iter().all(|value| value.is_nan()) && !context.trained.contains_key(name) {
-        return (Reading::new(name, ColumnType::Empty), Cells::Empty);
+    let mut filled = values.iter().filter(|value| !value.is_nan());
+    match context.trained.get(name) {
+        Some(trained)
+            if !is_used_as_labels(trained)
+                && filled.clone().take(strays.count).count() < strays.count =>
+        {
+            return Err(context.refuse_strays(name, kind, &strays));
+        }
+        _ => context.warn_of_strays(name, kind, &strays),
+    }
+    if filled.next().is_none() && !context.trained.contains_key(name) {
+        return Ok((Reading::new(name, ColumnType::Empty), Cells::Empty));
     }
     values.shrink_to_fit();
-    (Reading { notation, ..Reading::new(name, kind) }, Cells::Numbers(values))
+    Ok((Reading { notation, ..Reading::new(name, kind) }, Cells::Numbers(values)))
 }
 
 fn finish_text(
@@ -297,10 +307,10 @@ fn finish_text(
     context.warnings.extend(doubt);
     let kind = match values(&subject, &notation, context) {
         Some(values) if !keeps_spelling(&subject, &notation, &values) => {
-            return Ok(finish_typed(name, typed(&distinct, notation, &values), context));
+            return finish_typed(name, typed(&distinct, notation, &values), context);
         }
         Some(values) => {
-            context.warn("not_a_number", name, &strays(&distinct, &values), NOT_A_NUMBER);
+            context.warn_of_strays(name, ColumnType::Number, &strays(&distinct, &values));
             numbers::merge_spellings(&mut distinct, &values);
             ColumnType::Number
         }

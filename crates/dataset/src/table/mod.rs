@@ -3,6 +3,7 @@
 mod identifier;
 mod profile;
 mod reading;
+mod scaled;
 mod stored;
 mod strings;
 

@@ -56,18 +56,30 @@ impl ColumnProfile {
     }
 
     fn summarise(&mut self, values: &[f64]) {
-        let (mut count, mut sum, mut min, mut max) = (0, 0.0, f64::INFINITY, f64::NEG_INFINITY);
+        // Several running totals, so that no addition waits for the one before.
+        const LANES: usize = 4;
+        let (mut counts, mut sums) = ([0.0; LANES], [0.0; LANES]);
+        let (mut lows, mut highs) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
         // A power of two scales exactly, and keeps the sum of huge values finite.
         let scale = 1.0 / values.len().next_power_of_two() as f64;
-        for &value in values.iter().filter(|value| !value.is_nan()) {
-            count += 1;
-            sum += value * scale;
-            min = if value < min { value } else { min };
-            max = if value > max { value } else { max };
+        let (blocks, rest) = values.as_chunks::<LANES>();
+        let last = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(f64::NAN));
+        for block in blocks.iter().chain([&last]) {
+            for (lane, &value) in block.iter().enumerate() {
+                counts[lane] += if value.is_nan() { 0.0 } else { 1.0 };
+                sums[lane] += if value.is_nan() { 0.0 } else { value * scale };
+                lows[lane] = if value < lows[lane] { value } else { lows[lane] };
+                highs[lane] = if value > highs[lane] { value } else { highs[lane] };
+            }
         }
-        self.missing = values.len() - count;
-        if count > 0 {
-            self.mean = Some((sum / count as f64 / scale).clamp(min, max));
+        let count: f64 = counts.iter().sum();
+        self.missing = values.len() - count as usize;
+        if count > 0.0 {
+            let (min, max) = (
+                lows.into_iter().fold(lows[0], f64::min),
+                highs.into_iter().fold(highs[0], f64::max),
+            );
+            self.mean = Some((sums.iter().sum::<f64>() / count / scale).clamp(min, max));
             (self.min, self.max) = (Some(min), Some(max));
         }
     }

@@ -3,6 +3,7 @@
 //! ```text
 //! "fitwellT"  version: u64  header length: u64  header: JSON  the columns, back to back
 //! a column of numbers:  f64 per row
+//! a scaled column:      i32 per row, to be divided by a power of ten
 //! a coded column:       u32 per row   u64 per level (where it ends)   the levels in UTF-8
 //! ```
 
@@ -15,12 +16,13 @@ use std::sync::{Mutex, PoisonError};
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Cells, ColumnProfile, MISSING, Reading, Strings, Table};
+use super::{Body, Cells, ColumnProfile, MISSING, Reading, Strings, Table, scaled};
 use crate::Error;
 
 const MAGIC: [u8; 8] = *b"fitwellT";
 const VERSION: u64 = 1;
 const PREFIX_BYTES: u64 = 24;
+const BLOCK_ROWS: usize = 1 << 16;
 
 #[cfg(target_endian = "big")]
 compile_error!("stored tables are written straight from memory, which must be little-endian");
@@ -37,6 +39,7 @@ struct Header {
 #[serde(rename_all = "snake_case")]
 enum Layout {
     Numbers,
+    Scaled { decimals: u8 },
     Coded { levels: usize, text_bytes: usize },
     Empty,
 }
@@ -44,7 +47,9 @@ enum Layout {
 impl Layout {
     fn of(cells: &Cells) -> Self {
         match cells {
-            Cells::Numbers(_) => Self::Numbers,
+            Cells::Numbers(values) => {
+                scaled::decimals(values).map_or(Self::Numbers, |decimals| Self::Scaled { decimals })
+            }
             Cells::Coded { levels, .. } => {
                 Self::Coded { levels: levels.len(), text_bytes: levels.text.len() }
             }
@@ -56,6 +61,7 @@ impl Layout {
     fn bytes(self, rows: usize) -> u128 {
         match self {
             Self::Numbers => 8 * rows as u128,
+            Self::Scaled { .. } => 4 * rows as u128,
             Self::Coded { levels, text_bytes } => {
                 4 * rows as u128 + 8 * levels as u128 + text_bytes as u128
             }
@@ -71,14 +77,19 @@ pub fn save(table: &Table, to: &mut dyn Write) -> Result<(), Error> {
     };
     let (profiles, readings) = (table.profiles.clone(), table.readings.clone());
     let header = Header { rows: table.rows, profiles, readings, layouts };
-    let header = serde_json::to_vec(&header).map_err(io::Error::from)?;
-    to.write_all(
-        [MAGIC, VERSION.to_le_bytes(), (header.len() as u64).to_le_bytes()].as_flattened(),
-    )?;
-    to.write_all(&header)?;
-    for column in 0..table.profiles.len() {
+    let json = serde_json::to_vec(&header).map_err(io::Error::from)?;
+    to.write_all([MAGIC, VERSION.to_le_bytes(), (json.len() as u64).to_le_bytes()].as_flattened())?;
+    to.write_all(&json)?;
+    for (column, layout) in header.layouts.into_iter().enumerate() {
         match table.cells(column)?.as_ref() {
-            Cells::Numbers(values) => to.write_all(bytemuck::cast_slice(values))?,
+            Cells::Numbers(values) => match layout {
+                Layout::Scaled { decimals } => {
+                    for block in values.chunks(BLOCK_ROWS) {
+                        to.write_all(bytemuck::cast_slice(&scaled::pack(block, decimals)))?;
+                    }
+                }
+                _ => to.write_all(bytemuck::cast_slice(values))?,
+            },
             Cells::Coded { levels, codes } => {
                 to.write_all(bytemuck::cast_slice(codes))?;
                 to.write_all(bytemuck::cast_slice(&levels.ends))?;
@@ -140,6 +151,10 @@ impl Stored {
         let (offset, layout) = self.columns[column];
         let (n_levels, text_bytes) = match layout {
             Layout::Numbers => return self.read(offset, rows).map(Cells::Numbers),
+            Layout::Scaled { decimals } => {
+                let values = scaled::unpack(&self.read(offset, rows)?, decimals);
+                return values.map(Cells::Numbers).ok_or_else(damaged);
+            }
             Layout::Empty => return Ok(Cells::Empty),
             Layout::Coded { levels, text_bytes } => (levels, text_bytes),
         };

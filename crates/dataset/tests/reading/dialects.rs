@@ -15,6 +15,7 @@ fn every_dialect_gives_the_same_table() {
         "# city size n\nGraz 1.5 7\nLyon -20.25 8\n",
         "city\tsize\tn\nGraz\t\t1.5\t7\nLyon\t-20.25\t8\n",
         "\u{feff}\"city\", \"size\" ,\"n\"\n\"Graz\", \"1,5\", 7\n\"Lyon\", \"-20,25\", 8\n",
+        "city,size,n;;;\nGraz,1.5,7;;;\nLyon,-20.25,8;\n",
         "sep=:\ncity:size:n\nGraz:1.5:7\nLyon:-20.25:8\n",
         "city ,size,n\nGraz,1.5,7,\nLyon,-20.25,8,,\n",
     ] {

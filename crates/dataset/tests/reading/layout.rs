@@ -27,6 +27,7 @@ fn what_is_no_row_is_skipped_and_reported() {
             warnings,
         );
     }
+    check("name,x,y\n-,-,-\na,1,2.5\nb,3,4.5\nc,5,6.5\n", &expected, &["second_header"]);
     check("name,x,y\n,kg,m/s\na,1,2.5\nb,3,4.5\nc,5,6.5\n", &expected, &["second_header"]);
 }
 
@@ -83,6 +84,9 @@ fn numbers_can_be_names() {
         let names: Vec<&str> = header.split(',').collect();
         assert_eq!(contents(&read(format!("{header}\n{rows}\n")))[0], json!(names));
     }
+    let indicators = "Data Source,Survey,\n\nUpdated,2024-01-01,\n\nCountry,Code,1960,1961,1962,1963,\nAruba,ABW,,,1.5,2.5,\nChad,TCD,1.5,2,3,4,\nPeru,PER,,,,,\n";
+    let parsed = read(indicators);
+    assert_eq!((parsed.table.rows(), parsed.table.position("1963")), (3, Some(5)));
     assert_eq!(contents(&read(",0,1\n0,5,7\n1,6,9\n"))[0], json!(["column_1", "0", "1"]));
 }
 

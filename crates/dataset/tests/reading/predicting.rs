@@ -1,5 +1,7 @@
 //! A file to predict is read as the training file was.
 
+use ColumnType::{Category, Datetime, Number};
+
 use crate::*;
 
 /// Reads `file` by the given columns of `training`, each used as the given type.
@@ -17,8 +19,6 @@ fn read_as(training: &str, used: &[(usize, ColumnType)], file: &str) -> Parsed {
     )
     .unwrap()
 }
-
-use ColumnType::{Category, Datetime, Number};
 
 #[test]
 fn one_row_is_enough() {
@@ -41,10 +41,15 @@ fn one_row_is_enough() {
 }
 
 #[test]
-fn a_word_in_a_number_column_is_named() {
-    let parsed = read_as("x,y\n1,2\n3,4\n", &[(0, Number)], r#"{"rows": [{"x": "many"}]}"#);
+fn a_word_in_a_number_column_is_named_and_mostly_words_are_refused() {
+    let training = "x,y\n1,2\n3,4\n";
+    let parsed = read_as(training, &[(0, Number)], r#"{"rows": [{"x": "many"}, {"x": 1}]}"#);
     assert_eq!(kinds(&parsed), [Number]);
     assert!(detail(&parsed, "not_a_number").contains("`many`"));
+    let options =
+        ReadOptions { expected: vec![read(training).table.reading(0)], ..Default::default() };
+    let error = try_read(r#"{"rows": [{"x": "many"}]}"#, &options).unwrap_err();
+    assert_eq!(error.detail, "column `x` must hold numbers, but has `many` on line 1");
 }
 
 #[test]

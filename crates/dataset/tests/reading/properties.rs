@@ -1,6 +1,6 @@
 //! Seeded property tests.
 
-use fitwell_dataset::ErrorKind;
+use fitwell_dataset::{ErrorKind, Table, Values};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -174,7 +174,18 @@ proptest! {
     }
 
     #[test]
-    fn arbitrary_bytes_never_panic(bytes in vec(any::<u8>(), 0..200)) {
+fn stored_numbers_are_exact(digits in vec(any::<i32>(), 1..9), shift in 0..32, decimals in 0..12, late in any::<f64>()) {
+    let number = |&digits: &i32| format!("{}e-{decimals}", digits >> shift).parse::<f64>().unwrap();
+    let mut values: Vec<f64> = digits.iter().map(number).cycle().take(1100).collect();
+    values.push(if shift % 2 == 0 { late } else { 0.125 });
+    let mut file = tempfile::NamedTempFile::new()?;
+    Table::from_columns(vec![("x".into(), Values::Number(values.clone()))]).save(&mut file)?;
+    let stored = Table::open(file.path())?;
+    prop_assert_eq!(stored.numbers(0)?, values);
+}
+
+#[test]
+fn arbitrary_bytes_never_panic(bytes in vec(any::<u8>(), 0..200)) {
         read_or_refuse(&bytes)?;
     }
 

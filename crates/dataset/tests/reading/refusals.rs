@@ -18,6 +18,7 @@ fn check_refusal(file: impl AsRef<[u8]>, code: &str, says: &str) -> Error {
 fn broken_text_is_refused_with_its_line() {
     check_refusal("", "empty_file", "empty");
     check_refusal(" \n,,\n", "empty_file", "empty");
+    check_refusal("\"a,b\"\n\"1,2\"\n", "quoted_rows", "delimiter=none");
     check_refusal("a,b\n", "no_rows", "no rows");
     check_refusal(r#"{"rows": []}"#, "no_rows", "no rows");
     check_refusal("a,b\n1,2\n3,4,5\n6,7\n", "ragged_row", "line 3 has 3 cells");

@@ -11,7 +11,7 @@ use crate::{Error, Limits};
 /// lines, however wide they are.
 const FIRST_CHUNK_BYTES: usize = 1 << 17;
 const FIRST_CHUNK_LINES: u64 = 64;
-const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 1 << 19;
 /// The last chunk has at least this much, so that the footnotes are all in it.
 const TAIL_BYTES: usize = 1 << 16;
 /// The longest record, unless the limit on a cell asks for more.

@@ -160,14 +160,11 @@ struct Sample<'a> {
 impl<'a> Sample<'a> {
     fn new(records: &'a [Record<'a>], filled: &[usize], width: usize) -> Self {
         let mut rows: Vec<&Record> = filled.iter().map(|&at| &records[at]).collect();
-        let fullest =
-            rows.iter().map(|record| record.filled().count().min(width)).max().unwrap_or(0);
-        let usual_filled = commonest(
-            rows.iter()
-                .map(|record| record.filled().count())
-                .filter(|&count| count > 1 || fullest == 1),
-        );
-        let usual_filled = usual_filled.unwrap_or(1);
+        let fills = rows
+            .iter()
+            .filter(|record| record.cells.len() == width)
+            .map(|record| record.filled().count());
+        let usual_filled = commonest(fills.filter(|&count| count > 1)).unwrap_or(1);
         rows.retain(|record| record.filled().count() * 2 > usual_filled.min(width));
         let body: Vec<&Record> = rows.iter().copied().skip(1).rev().take(BODY_RECORDS).collect();
         let kind = |column| {
@@ -252,9 +249,7 @@ impl<'a> Sample<'a> {
     /// Whether a record below the names gives units, or rules them off. A row whose every number
     /// is a word, such as `absent`, must not pass for one.
     fn is_units(&self, record: &Record) -> bool {
-        let is_rule = record
-            .filled()
-            .all(|(_, cell)| cell.len() >= 3 && cell.chars().all(|c| "-=:+ ".contains(c)));
+        let is_rule = record.filled().all(|(_, cell)| cell.chars().all(|c| "-=:+ ".contains(c)));
         let is_unit =
             |cell: &str| number::is_unit(cell) || cell.contains(['(', '[', '/', '°', '%']);
         let (_, unlike) = self.against_kinds(record);

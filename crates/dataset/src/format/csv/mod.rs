@@ -30,19 +30,20 @@ const TOP_RECORDS: usize = 300;
 const TOP_CELLS: usize = 1 << 20;
 
 pub fn read(text: &TextInput, settings: &Settings) -> Result<Parsed, Error> {
-    read_from(|| Ok(text.reader()?), None, settings)
+    read_from(|| Ok(text.reader()?), text.input.len(), None, settings)
 }
 
 /// A sheet that was written out with tabs, one line to a row, none wider than `width`.
 pub fn read_sheet(text: &Input, width: usize, settings: &Settings) -> Result<Parsed, Error> {
     let settings = Settings { delimiter: Some(Delimiter::Byte(b'\t')), ..settings.clone() };
-    let mut parsed = read_from(|| Ok(text.at(0)), Some(width), &settings)?;
+    let mut parsed = read_from(|| Ok(text.at(0)), text.len(), Some(width), &settings)?;
     parsed.format.delimiter = None;
     Ok(parsed)
 }
 
 fn read_from<R: Read + Send>(
     open: impl Fn() -> Result<R, Error>,
+    file_bytes: u64,
     sheet_width: Option<usize>,
     settings: &Settings,
 ) -> Result<Parsed, Error> {
@@ -65,6 +66,11 @@ fn read_from<R: Read + Send>(
             return Ok(grid);
         }
         infer::type_early(&mut grid, settings, keep_as_text);
+        let likely_rows = grid.rows as f64 * file_bytes as f64 / first.text.len() as f64 * 1.05;
+        let most_rows = settings.limits.table_bytes / (8 * grid.columns.len() as u64);
+        grid.columns
+            .iter_mut()
+            .for_each(|column| column.reserve(most_rows.min(likely_rows as u64) as usize));
         parallel::read_rest(grid, chunks, &rows)
     })?;
     let (delimiter, has_header) = found.get();
@@ -85,7 +91,15 @@ fn lay_out<'a>(
 ) -> Result<(Grid, Rows<'a>), Error> {
     let limits = settings.limits;
     let place = if sheet_width.is_some() { "row" } else { "line" };
-    let records = top_records(chunk, delimiter, sheet_width, settings)?;
+    let mut records = top_records(chunk, delimiter, sheet_width, settings)?;
+    let has_leftovers = sheet_width.is_none()
+        && records.first().cloned().is_some_and(|mut first| first.drop_leftovers());
+    if has_leftovers {
+        records.iter_mut().for_each(|record| _ = record.drop_leftovers());
+    }
+    if settings.delimiter.is_none() {
+        sniff::check_not_wrapped(&records)?;
+    }
     let top = header::find(&records, settings).ok_or_else(empty_file)?;
     let header = top.header.map(|at| &records[at]);
     let names = match header {
@@ -142,7 +156,15 @@ fn lay_out<'a>(
         .collect();
     Ok((
         grid,
-        Rows { delimiter, kinds, header, first_line, is_sheet: sheet_width.is_some(), limits },
+        Rows {
+            delimiter,
+            kinds,
+            header,
+            first_line,
+            is_sheet: sheet_width.is_some(),
+            has_leftovers,
+            limits,
+        },
     ))
 }
 

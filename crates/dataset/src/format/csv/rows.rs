@@ -20,6 +20,8 @@ pub struct Rows<'a> {
     pub first_line: u64,
     /// A sheet's rows end at their last value, so a short one is no fault.
     pub is_sheet: bool,
+    /// Saving the file again under another delimiter left some of those at the end of each line.
+    pub has_leftovers: bool,
     pub limits: &'a Limits,
 }
 
@@ -30,6 +32,9 @@ impl Rows<'_> {
         let mut splitter = self.splitter(chunk);
         let mut record = Record::default();
         while splitter.at < end && splitter.read(&mut record) {
+            if self.has_leftovers {
+                record.drop_leftovers();
+            }
             if record.line >= self.first_line {
                 self.add(&record, grid)?;
             }

@@ -2,6 +2,7 @@
 
 use super::header::{Kind, commonest};
 use super::split::{Delimiter, Record, Splitter};
+use crate::Error;
 
 const SAMPLE_RECORDS: usize = 200;
 /// Of each record, the cells that are inspected.
@@ -48,6 +49,21 @@ pub fn detect(text: &str, most_columns: usize) -> Delimiter {
     }
 }
 
+/// A spreadsheet that took a file for one column saves each of its lines as one quoted cell.
+pub fn check_not_wrapped(records: &[Record]) -> Result<(), Error> {
+    let lines = || records.iter().filter(|record| !record.is_blank());
+    let is_wrapped = |delimiter: &u8| {
+        lines().all(|line| {
+            line.has_quotes && line.cells.len() == 1 && line.cell(0).as_bytes().contains(delimiter)
+        })
+    };
+    if lines().count() < 2 || !DELIMITERS.iter().any(is_wrapped) {
+        return Ok(());
+    }
+    let detail = "each line, from line 1 on, is one cell in quotes, delimiters and all: save the file without them, or set `delimiter=none` if it does have one column";
+    Err(Error::invalid("quoted_rows", detail).on("delimiter"))
+}
+
 /// How the start of the file looks when one delimiter splits it.
 struct Trial {
     delimiter: Delimiter,
@@ -84,6 +100,7 @@ impl Trial {
                         .take(SAMPLE_CELLS)
                         .map(|cell| (cell.trim(), record.has_quotes && !record.has_stray_quote))
                 })
+                .filter(|(cell, _)| !cell.is_empty())
                 .collect();
         let starts_divided = records[0].cells.len() > 1;
         let has_values = cells.iter().any(|(cell, _)| Kind::of(cell) == Kind::Number);
@@ -102,7 +119,7 @@ impl Trial {
             divided: share(&|record| record.cells.len() > 1),
             whole: cells.iter().filter(|(cell, is_quoted)| is_whole(cell, *is_quoted)).count()
                 as f64
-                / cells.len() as f64,
+                / cells.len().max(1) as f64,
             has_values,
             starts_divided,
             is_one_column: (!starts_divided || delimiter == Delimiter::Spaces)

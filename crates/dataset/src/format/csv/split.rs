@@ -8,7 +8,6 @@ use std::borrow::Cow;
 use memchr::{memchr, memchr_iter};
 
 use crate::cell::label::is_blank;
-use crate::cell::short::each_byte;
 use crate::{Error, Limits};
 
 /// How far the end of a cell with misplaced quotes is looked for.
@@ -82,6 +81,14 @@ impl Record<'_> {
 
     pub fn cell(&self, at: usize) -> &str {
         self.cells.get(at).map_or("", |cell| cell.trim())
+    }
+
+    /// Takes commas and semicolons off the end of the last cell. True if there were any.
+    pub fn drop_leftovers(&mut self) -> bool {
+        let Some(Cow::Borrowed(last)) = self.cells.last_mut() else { return false };
+        let length = last.len();
+        *last = last.trim_end_matches([',', ';']);
+        last.len() < length
     }
 
     pub fn is_comment(&self) -> bool {
@@ -173,31 +180,25 @@ impl<'a> Splitter<'a> {
         true
     }
 
-    /// Takes cells for as long as each ends in the delimiter and holds no quote. Looking at eight
-    /// bytes at a time, it does not mispredict at the end of each cell as a loop over bytes does.
+    /// Takes cells for as long as each ends in the delimiter and holds no quote. Finding their ends
+    /// a block at a time, it does not mispredict at each one as a loop over bytes does.
     #[inline]
     fn plain_cells(&mut self, delimiter: u8, cells: &mut Vec<Cow<'a, str>>) {
         let (text, mut start, mut at) = (self.text, self.at, self.at);
-        while let Some(&word) = text.as_bytes()[at..].first_chunk()
-            && cells.len() < self.most_cells
+        'blocks: while let Some(block) = text.as_bytes()[at..].first_chunk()
+            && cells.len() + 64 < self.most_cells
         {
-            let word = u64::from_le_bytes(word);
-            // The lowest set bit marks the first such byte.
-            let find = |byte| {
-                (word ^ each_byte(byte)).wrapping_sub(each_byte(1)) & !word & each_byte(0x80)
-            };
-            let found = find(delimiter) | find(b'\n') | find(b'\r') | find(b'"');
-            if found == 0 {
-                at += 8;
-                continue;
+            let mut marks = special_bytes(block, delimiter);
+            while marks != 0 {
+                let end = at + marks.trailing_zeros() as usize;
+                if text.as_bytes()[end] != delimiter {
+                    break 'blocks;
+                }
+                cells.push(Cow::Borrowed(&text[start..end]));
+                start = end + 1;
+                marks &= marks - 1;
             }
-            at += found.trailing_zeros() as usize / 8;
-            if text.as_bytes()[at] != delimiter {
-                break;
-            }
-            cells.push(Cow::Borrowed(&text[start..at]));
-            at += 1;
-            start = at;
+            at += 64;
         }
         self.at = start;
     }
@@ -300,6 +301,18 @@ impl<'a> Iterator for Splitter<'a> {
         let mut record = Record::default();
         self.read(&mut record).then_some(record)
     }
+}
+
+/// A bit for each delimiter, quote or line end in the block.
+#[inline]
+fn special_bytes(block: &[u8; 64], delimiter: u8) -> u64 {
+    let flags = block.map(|byte| {
+        u8::from((byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r'))
+    });
+    // The product gathers the low bits of eight bytes in its top byte.
+    let gather =
+        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rfold(0, |marks, eight| marks << 8 | gather(eight))
 }
 
 /// Line ends of any kind: LF, CRLF or CR.
