@@ -9,6 +9,7 @@
 
 mod api;
 mod server;
+pub mod tables;
 
 use std::time::{Duration, Instant};
 

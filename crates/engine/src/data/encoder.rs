@@ -51,6 +51,7 @@ pub enum Step {
     /// `levels` is sorted, and "" is a gap. Any other label is all zeros.
     OneHot {
         levels: Vec<String>,
+        value: f32,
     },
     /// The number of x's bin plus how far along it x lies.
     Position {
@@ -76,7 +77,7 @@ impl Step {
     }
 
     pub fn width(&self) -> usize {
-        if let Self::OneHot { levels } = self { levels.len() } else { 1 }
+        if let Self::OneHot { levels, .. } = self { levels.len() } else { 1 }
     }
 
     fn of_numbers(&self, values: &[f64], rows: &[u32]) -> Vec<f32> {
@@ -123,7 +124,9 @@ impl Encoder {
         let mut features = Vec::new();
         for (column, reading) in selected {
             let steps = match reading.kind {
-                ColumnType::Category => category_steps(&table.labels_as(column, &reading)?, rows),
+                ColumnType::Category => {
+                    category_steps(spec, &table.labels_as(column, &reading)?, rows)
+                }
                 kind => {
                     number_steps(spec, &table.numbers(column)?, rows, kind == ColumnType::Datetime)
                 }
@@ -170,7 +173,7 @@ impl Encoder {
         let group = (self.layout.width() / 4).clamp(1, 16);
         let (mut pending, mut warnings) = (Vec::new(), Vec::new());
         for (index, (feature, column)) in self.features.iter().zip(columns).enumerate() {
-            if let [(place, step @ (Step::OneHot { levels } | Step::Lookup { levels, .. }))] =
+            if let [(place, step @ (Step::OneHot { levels, .. } | Step::Lookup { levels, .. }))] =
                 &feature.steps[..]
             {
                 let first = if let Step::Lookup { first, .. } = step { *first } else { 0 };
@@ -182,14 +185,14 @@ impl Encoder {
                     rows,
                     &mut warnings,
                 );
-                pending.push((*place, matches!(step, Step::OneHot { .. }), codes));
+                pending.push((*place, step, codes));
             } else {
                 let values = numbers(table, column, "rows", &mut warnings)?;
                 pending.extend(
                     feature
                         .steps
                         .iter()
-                        .map(|(place, step)| (*place, false, step.of_numbers(&values, rows))),
+                        .map(|(place, step)| (*place, step, step.of_numbers(&values, rows))),
                 );
             }
             if pending.len() >= group || index + 1 == self.features.len() {
@@ -201,15 +204,17 @@ impl Encoder {
     }
 }
 
-/// Each column is its place, whether its values are levels to set one-hot, and the values.
-fn write_columns(columns: &[(usize, bool, Vec<f32>)], records: &mut Records, range: Range<usize>) {
+/// Each column is its place, its step, and its values or, if one-hot, its levels.
+fn write_columns(columns: &[(usize, &Step, Vec<f32>)], records: &mut Records, range: Range<usize>) {
     for (row, record) in range.enumerate() {
         let record = records.row_mut(record);
-        for (place, is_one_hot, values) in columns {
-            match (is_one_hot, values[row]) {
-                (false, value) => record[*place] = value,
-                (true, level) if level >= 0.0 => record[place + level as usize] = 1.0,
-                (true, _) => {}
+        for (place, step, values) in columns {
+            match (step, values[row]) {
+                (Step::OneHot { value, .. }, level @ 0.0..) => {
+                    record[place + level as usize] = *value
+                }
+                (Step::OneHot { .. }, _) => {}
+                (_, value) => record[*place] = value,
             }
         }
     }

@@ -64,7 +64,10 @@ impl Causes {
         Self {
             overtrained: lowest_epoch_if_much_better(curve, span)
                 .filter(|_| spec.early_stopping.rule().is_none() && !unstable),
-            undertrained: was_cut_short && !unstable && is_still_falling(curve, span, bias),
+            undertrained: was_cut_short
+                && !unstable
+                && gaps.excess.level != Level::Low
+                && is_still_falling(curve, span, bias),
             dead_units: trained.evidence.dead_share > MOSTLY_DEAD && gaps.bias.level != Level::Low,
             too_strong,
             unstable,
@@ -156,24 +159,18 @@ fn lowest_epoch_if_much_better(curve: &[CurvePoint], span: f64) -> Option<usize>
         .then_some(epoch)
 }
 
-/// Whether the second half of the run still gained enough for a longer one to matter.
+/// Whether the end of the run still gained enough for a longer one to matter.
 fn is_still_falling(curve: &[CurvePoint], span: f64, bias: Option<f64>) -> bool {
-    let (Some(middle), Some(last)) = (curve.get(curve.len().saturating_sub(1) / 2), curve.last())
-    else {
-        return true;
-    };
-    let is_held_out_falling =
-        curve[curve.len() * 3 / 4..].iter().all(|point| point.held_out <= middle.held_out);
+    let Some(last) = curve.last() else { return true };
+    let [middle, late] = [2, 3].map(|quarters| curve[(curve.len() - 1) * quarters / 4]);
+    let held_out_gain =
+        |then: CurvePoint| then.held_out.zip(last.held_out).map_or(0.0, |(then, now)| then - now);
     match bias {
-        Some(_) if curve.len() < 4 => true,
-        Some(bias) => is_held_out_falling && middle.train - last.train > 0.03 * bias,
-        None => {
-            is_held_out_falling
-                && middle
-                    .held_out
-                    .zip(last.held_out)
-                    .is_some_and(|(then, now)| then - now > NOTICEABLE * span)
+        Some(bias) => {
+            curve.len() < 4
+                || (held_out_gain(middle) > 0.0 && middle.train - last.train > 0.03 * bias)
         }
+        None => held_out_gain(late) > NOTICEABLE / 2.0 * span,
     }
 }
 

@@ -57,6 +57,16 @@ impl Model {
         2 * self.members.iter().flat_map(Network::parameters).map(size_of_val).sum::<usize>()
     }
 
+    /// What predicting or evaluating allocates for each row.
+    pub fn bytes_per_row(&self) -> usize {
+        5 * self.encoder.layout.width() + 8 * self.n_classes().max(1) + 32
+    }
+
+    /// 0 for a regression.
+    pub fn n_classes(&self) -> usize {
+        self.scorer.target.classes.len()
+    }
+
     /// With `threshold`, a row is of the positive class when its probability is at least that.
     pub fn predict(&self, table: &Table, threshold: Option<f64>) -> Result<Predictions, Error> {
         self.check_threshold(threshold)?;

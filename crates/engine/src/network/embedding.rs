@@ -82,12 +82,12 @@ impl Embedding {
         })
     }
 
-    /// Writes the outputs that belong in `values`, a strip of the inputs. `positions` is `[number][row]`.
+    /// Writes the outputs that belong in `values`, a strip of the inputs. `positions` is `[row][number]`.
     pub fn forward(&self, strip: usize, positions: &[f32], values: &mut [Lanes], rows: usize) {
         with_width!(self, WIDTH => for (number, panel, lane) in self.numbers_in(strip) {
             let knots = &flat(&self.knots).as_chunks::<WIDTH>().0[self.slots[number].clone()];
             let ramps = &flat(&self.ramps).as_chunks::<WIDTH>().0[self.slots[number].clone()];
-            for (value, &position) in values[panel * rows..][..rows].iter_mut().zip(&positions[number * rows..]) {
+            for (value, &position) in values[panel * rows..][..rows].iter_mut().zip(positions[number..].iter().step_by(self.slots.len())) {
                 let (slot, fraction) = split(position, knots.len());
                 let (knot, ramp) = (knots[slot], ramps[slot]);
                 value.0.as_chunks_mut::<WIDTH>().0[lane / WIDTH] = std::array::from_fn(|at| knot[at] + fraction * ramp[at]);
@@ -107,7 +107,7 @@ impl Embedding {
         with_width!(self, WIDTH => for (number, panel, lane) in self.numbers_in(strip) {
             let sums = flat_mut(sums).as_chunks_mut::<WIDTH>().0.as_chunks_mut::<2>().0;
             let sums = &mut sums[self.slots[number].clone()];
-            for (delta, &position) in deltas[panel * rows..][..rows].iter().zip(&positions[number * rows..]) {
+            for (delta, &position) in deltas[panel * rows..][..rows].iter().zip(positions[number..].iter().step_by(self.slots.len())) {
                 let (slot, fraction) = split(position, sums.len());
                 let (delta, [whole, partial]) = (delta.0.as_chunks::<WIDTH>().0[lane / WIDTH], sums[slot]);
                 sums[slot] = [
@@ -140,7 +140,12 @@ impl Embedding {
                 }
             }
         });
-        update.apply(level, &mut self.ramps, moments, &self.gradient);
+        Update { rate: update.rate * update.embedding_rate, ..*update }.apply(
+            level,
+            &mut self.ramps,
+            moments,
+            &self.gradient,
+        );
         self.accumulate();
     }
 

@@ -157,35 +157,39 @@ impl Network {
         }
     }
 
-    /// Fills `positions` as `[number][row]`.
+    /// Fills `positions` as `[row][number]`.
     pub(super) fn gather_positions(
         &self,
         batch: Batch,
         noise: Option<&Noise>,
         positions: &mut [f32],
     ) {
-        let layout = &self.architecture.records;
-        let numbers = layout.bins.iter().zip(positions.chunks_exact_mut(batch.padded_rows()));
-        for (column, (&bins, positions)) in (layout.dense..).zip(numbers) {
-            for (position, &row) in positions.iter_mut().zip(batch.rows) {
-                *position = batch.records.row(row)[column];
-            }
-            for (position, mixup) in positions.iter_mut().zip(batch.mixup) {
-                *position += (batch.records.row(mixup.row)[column] - *position) * mixup.share;
-            }
-            if let Some(noise) = noise.filter(|noise| noise.input > 0.0) {
-                // Positions are near uniform, so this is the same share of their own deviation.
-                let deviation = noise.input * bins as f32 / 12f32.sqrt();
-                dispatch!(self.backend.level, simd => {
-                    let mut draws = Draws::new(simd, noise.input_key().with(column));
-                    for positions in positions.chunks_mut(LANES) {
-                        for (position, draw) in positions.iter_mut().zip(draws.normal().to_array()) {
-                            *position = (*position + draw * deviation).clamp(0.0, bins as f32);
-                        }
-                    }
-                });
+        let (first, bins) = (self.architecture.records.dense, &self.architecture.records.bins);
+        if bins.is_empty() {
+            return;
+        }
+        let positions = &mut positions[..batch.rows.len() * bins.len()];
+        for (positions, &row) in positions.chunks_exact_mut(bins.len()).zip(batch.rows) {
+            positions.copy_from_slice(&batch.records.row(row)[first..][..bins.len()]);
+        }
+        for (positions, mixup) in positions.chunks_exact_mut(bins.len()).zip(batch.mixup) {
+            for (position, other) in
+                positions.iter_mut().zip(&batch.records.row(mixup.row)[first..])
+            {
+                *position += (other - *position) * mixup.share;
             }
         }
+        let Some(noise) = noise.filter(|noise| noise.input > 0.0) else { return };
+        // Positions are near uniform, so this is the same share of their own deviation.
+        let deviation_per_bin = noise.input / 12f32.sqrt();
+        dispatch!(self.backend.level, simd => {
+            let (mut draws, mut bins) = (Draws::new(simd, noise.input_key().with(first)), bins.iter().cycle());
+            for positions in positions.chunks_mut(LANES) {
+                for ((position, draw), &bins) in positions.iter_mut().zip(draws.normal().to_array()).zip(&mut bins) {
+                    *position = (*position + draw * deviation_per_bin * bins as f32).clamp(0.0, bins as f32);
+                }
+            }
+        });
     }
 
     /// Lists the non-zeros of the looked-up columns.

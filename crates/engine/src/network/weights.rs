@@ -35,6 +35,10 @@ const VECTORS: [(UnitVector, &str); UNIT_VECTORS] = [
     (UnitVector::Variance, "variance"),
 ];
 
+/// How far an embedding's line rises from end to end at first, for each member of an ensemble in
+/// turn. Tables differ in which suits them, and unlike members make a better average.
+const INITIAL_RISES: [f32; 4] = [2.0, 4.0, 0.7, 7.0];
+
 impl Weights {
     pub fn zeroed(architecture: &Architecture) -> Self {
         let layers = architecture.layers().into_iter().map(|shape| LayerWeights {
@@ -55,8 +59,9 @@ impl Weights {
 
     /// Hidden weights are He normal, the last layer's a quarter of that, and a linear model's zero.
     /// Each embedding starts as a straight line.
-    pub fn initial(architecture: &Architecture, key: Key) -> Self {
-        let (mut initial, mut generator) = (Self::zeroed(architecture), key.generator());
+    pub fn initial(architecture: &Architecture, key: Key, member: usize) -> Self {
+        let (mut initial, mut generator) =
+            (Self::zeroed(architecture), key.with(member).generator());
         let mut normal = |deviation: f32| deviation * generator.sample::<f32, _>(StandardNormal);
         let depth = architecture.hidden.len();
         for (index, layer) in initial.layers.iter_mut().enumerate().filter(|_| depth > 0) {
@@ -75,7 +80,7 @@ impl Weights {
         }
         initial.layers[0].weights.slice_mut(s![architecture.padding_inputs(), ..]).fill(0.0);
         for ramps in &mut initial.ramps {
-            let deviation = 1.0 / ramps.nrows() as f32;
+            let deviation = INITIAL_RISES[member % INITIAL_RISES.len()] / ramps.nrows() as f32;
             ramps.columns_mut().into_iter().for_each(|mut output| output.fill(normal(deviation)));
         }
         initial

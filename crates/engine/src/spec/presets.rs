@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::request::merge;
-use super::{OptimizerKind, Preset, Request, Spec};
+use super::{OptimizerKind, Preset, Request, Spec, Task};
 use crate::Error;
 
 /// All that `tuned` knows of a table.
@@ -28,7 +28,10 @@ pub(super) fn plain() -> Value {
     json!({
         "dataset": null, "target": null, "name": null, "tags": [], "preset": "plain", "seed": 0,
         "task": "auto", "positive_class": null, "target_transform": "none",
-        "features": {"ignore": [], "types": {}, "scaling": "standard", "missing_indicators": false},
+        "features": {
+            "ignore": [], "types": {}, "scaling": "standard", "missing_indicators": false,
+            "category_scale": 1,
+        },
         "split": {
             "validation": 0.2, "test": 0.1, "seed": 0, "column": null, "group": null, "time": null,
             "validation_dataset": null, "test_dataset": null,
@@ -40,7 +43,7 @@ pub(super) fn plain() -> Value {
         },
         "optimizer": {
             "kind": "adam", "learning_rate": 0.001, "schedule": "constant", "batch_size": 128,
-            "epochs": 100, "momentum": 0, "beta2": 0.999, "averaging": 0,
+            "epochs": 100, "momentum": 0, "beta2": 0.999, "averaging": 0, "embedding_rate": 1,
         },
         "regularization": {
             "lambda": 0, "penalty": "l2", "l1_ratio": 0.5, "scale": "mean",
@@ -59,24 +62,42 @@ pub(super) fn stopping_rule() -> Value {
     json!({"patience": 10, "min_delta": 0, "monitor": "loss", "warmup": 0})
 }
 
-/// Where `tuned` differs from `plain`.
+/// Where `tuned` differs from `plain`. `docs/accuracy.md` has what each part is worth.
 fn tuned(draft: &Spec, shape: &DataShape) -> Value {
     let rows = shape.train_rows;
-    let steps_per_epoch = rows.div_ceil((rows / 16).clamp(32, 256));
+    // Equal batches, so that no epoch ends on a noisy step from a few rows.
+    let steps_per_epoch = rows.div_ceil((rows / 12).clamp(32, 256));
+    let batch_size = rows.div_ceil(steps_per_epoch).max(2);
+    // A larger batch has a less noisy gradient, and can take a longer step.
+    let learning_rate = match draft.optimizer.kind {
+        OptimizerKind::Adam => (2.5 * (batch_size as f64).sqrt()).round() / 1e4,
+        OptimizerKind::Sgd => 0.02,
+    };
+    // Each embedding widens the first layer, which is most of the work on a wide table.
+    let (embedding_bins, embedding_width) = match shape.numbers {
+        ..=24 => ((rows / 96).clamp(16, 192), 8),
+        25..=256 => ((rows / 96).clamp(16, 192), 4),
+        _ => (0, 4),
+    };
     let mut recipe = json!({
-        "features": {"scaling": "robust", "missing_indicators": true},
+        "features": {"scaling": "robust", "missing_indicators": true, "category_scale": 2.5},
         "model": {
-            "hidden": [128, 128], "ensemble": 4,
-            "embedding_bins": 32, "embedding_width": if shape.numbers > 24 { 4 } else { 8 },
+            "hidden": [256, 128], "ensemble": 4,
+            "embedding_bins": embedding_bins, "embedding_width": embedding_width,
         },
         "optimizer": {
-            "learning_rate": if draft.optimizer.kind == OptimizerKind::Sgd { 0.05 } else { 0.003 },
-            "batch_size": rows.div_ceil(steps_per_epoch),
+            "learning_rate": learning_rate, "batch_size": batch_size,
             "epochs": (20_000 / steps_per_epoch).clamp(10, 300),
-            "beta2": 0.95, "averaging": 0.2,
+            "beta2": 0.95, "averaging": 0.1, "embedding_rate": 0.5,
         },
-        "regularization": {"weight_decay": 0.05, "dropout": 0.1},
-        "early_stopping": {"patience": 20, "min_delta": 0, "monitor": "loss", "warmup": 0},
+        "regularization": {
+            "weight_decay": 0.25,
+            "dropout": if draft.task == Task::Regression { 0.1 } else { 0.15 },
+        },
+        "early_stopping": {
+            "patience": (400 / steps_per_epoch).clamp(10, 30),
+            "min_delta": 0, "monitor": "loss", "warmup": 0,
+        },
         "calibration": true,
     });
     if draft.model.hidden.is_empty() {
@@ -84,9 +105,10 @@ fn tuned(draft: &Spec, shape: &DataShape) -> Value {
         merge(
             &mut recipe,
             &json!({
-                "features": {"scaling": "standard"},
+                "features": {"scaling": "standard", "category_scale": 1},
                 "model": {"ensemble": 1, "embedding_bins": 0},
-                "regularization": {"weight_decay": 0, "dropout": 0},
+                "optimizer": {"learning_rate": 0.01},
+            "regularization": {"weight_decay": 0, "dropout": 0},
             }),
         );
     }

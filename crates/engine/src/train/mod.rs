@@ -95,16 +95,11 @@ pub struct Trainer {
 impl Trainer {
     pub fn new(spec: &Spec, data: Arc<Data>) -> Self {
         let architecture = data.architecture(spec);
-        let initial = |member| {
-            Weights::initial(&architecture, Key::new(spec.seed, Purpose::Weights).with(member))
-        };
-        Self::starting_from(spec, data, (0..spec.model.ensemble).map(initial))
-    }
-
-    fn starting_from(spec: &Spec, data: Arc<Data>, members: impl Iterator<Item = Weights>) -> Self {
-        let architecture = data.architecture(spec);
         let recipe = Recipe::new(spec, &architecture, data.train_rows());
         let backend = recipe.first_backend();
+        let key = Key::new(spec.seed, Purpose::Weights);
+        let members =
+            (0..spec.model.ensemble).map(|member| Weights::initial(&architecture, key, member));
         let networks = members
             .map(|weights| Network::from_weights(&architecture, weights, backend, Role::Learning));
         let learners: Vec<_> = networks

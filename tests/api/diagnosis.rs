@@ -1,0 +1,202 @@
+//! Verdicts, findings and remedies on tables whose faults were planted.
+
+use crate::harness::tables::*;
+use crate::harness::*;
+
+fn diagnosed(server: &Server, dataset: &str, changes: Value) -> Value {
+    let job = with(plain_job(dataset, json!({"diagnosis": {"reference": "auto"}})), changes);
+    diagnosis_of(server, &job)
+}
+
+fn diagnosis_of(server: &Server, job: &Value) -> Value {
+    let diagnosis = server.get(&path(&server.train(job), "/diagnosis")).ok();
+    println!(
+        "{}",
+        with(diagnosis.clone(), json!({"remedies": pluck(&diagnosis["remedies"], "action")}))
+    );
+    diagnosis
+}
+
+/// Checks the first remedy that has a job, and that posting it as it is lowers the validation loss.
+#[track_caller]
+fn assert_cured_by(server: &Server, diagnosis: &Value, action: &str) {
+    let remedy = diagnosis["remedies"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|remedy| remedy["job"].is_object())
+        .unwrap();
+    assert_eq!(remedy["action"], action);
+    let loss = number(&server.train(&remedy["job"])["result"]["validation"]["loss"]);
+    assert!(loss < 0.9 * number(&diagnosis["losses"]["validation"]), "{loss}");
+}
+
+#[test]
+fn a_wide_network_overfits_without_lambda_underfits_with_too_much_and_is_best_between() {
+    let server = Server::start();
+    let dataset = server.upload(noisy_classes(600));
+    let [none, some, huge] = [0.0, 0.03, 10.0].map(|lambda| {
+        let wide = json!({"model": {"hidden": [256, 256]}, "optimizer": {"epochs": 60, "learning_rate": 0.001}});
+        diagnosed(&server, &dataset, with(wide, json!({"regularization": {"lambda": lambda}})))
+    });
+    assert_eq!((&none["verdict"], &huge["verdict"]), (&json!("overfit"), &json!("underfit")));
+    let loss = |diagnosis: &Value| number(&diagnosis["losses"]["validation"]);
+    assert!(loss(&some) < loss(&none) && loss(&some) < loss(&huge));
+
+    assert!(
+        detail(&none["findings"], "overtrained").is_some()
+            && detail(&huge["findings"], "over_regularized").is_some()
+    );
+    assert_cured_by(&server, &none, "stop_early");
+    assert_cured_by(&server, &huge, "lower_lambda");
+    let [train, reference] = ["train", "reference"].map(|name| number(&huge["losses"][name]));
+    assert_near(number(&huge["bias"]["value"]), train - reference, 1e-9);
+    assert_near(number(&huge["variance"]["value"]), loss(&huge) - train, 1e-9);
+    assert_eq!(huge["reference"]["source"], "probe");
+}
+
+#[test]
+fn too_small_a_model_too_few_epochs_and_too_high_a_rate_are_told_apart() {
+    let server = Server::start();
+    let dataset = server.upload(saddle(3000));
+    let cases = [
+        (
+            json!({"model": {"hidden": []}, "optimizer": {"epochs": 30, "learning_rate": 0.003}}),
+            None,
+            "deepen",
+        ),
+        (
+            json!({"optimizer": {"epochs": 5, "learning_rate": 0.0002}}),
+            Some("undertrained"),
+            "train_longer",
+        ),
+        (
+            json!({"optimizer": {"epochs": 30, "learning_rate": 0.5}}),
+            Some("unstable_training"),
+            "lower_learning_rate",
+        ),
+    ];
+    for (changes, finding, action) in cases {
+        let diagnosis = diagnosed(&server, &dataset, changes);
+        assert_eq!(diagnosis["verdict"], "underfit");
+        assert_eq!(diagnosis["findings"][0]["code"].as_str(), finding);
+        assert!(
+            !pluck(&diagnosis["remedies"], "action")
+                .as_array()
+                .unwrap()
+                .contains(&json!("add_data"))
+        );
+        assert_cured_by(&server, &diagnosis, action);
+    }
+    let good =
+        diagnosed(&server, &dataset, json!({"optimizer": {"epochs": 40, "schedule": "cosine"}}));
+    assert_eq!(
+        (&good["verdict"], &good["findings"], &good["remedies"]),
+        (&json!("good_fit"), &json!([]), &json!([]))
+    );
+}
+
+#[test]
+fn noise_in_the_labels_is_not_taken_for_bias() {
+    let server = Server::start();
+    let diagnosis =
+        diagnosed(&server, &server.upload(noisy_classes(12_000)), json!({"model": {"hidden": []}}));
+    assert_eq!(diagnosis["verdict"], "good_fit");
+    assert!(number(&diagnosis["losses"]["train"]) > 0.3);
+}
+
+#[test]
+fn the_reference_can_be_the_users_own_or_none() {
+    let server = Server::start();
+    let dataset = server.upload(noisy_classes(3000));
+    let with_reference = |reference| {
+        diagnosed(
+            &server,
+            &dataset,
+            json!({"model": {"hidden": []}, "diagnosis": {"reference": reference}}),
+        )
+    };
+    let by_loss = with_reference(json!({"loss": 0.05}));
+    assert_eq!(
+        (&by_loss["verdict"], &by_loss["losses"]["reference"]),
+        (&json!("underfit"), &json!(0.05))
+    );
+    assert_eq!(by_loss["reference"]["source"], "user");
+
+    let by_errors = with_reference(json!({"error_rate": 0.02}));
+    assert_eq!(
+        (&by_errors["verdict"], &by_errors["metric"]),
+        (&json!("underfit"), &json!("error_rate"))
+    );
+    // The best possible is atan(1/√3)/π, a sixth.
+    assert_near(number(&by_errors["losses"]["train"]), 1.0 / 6.0, 0.025);
+
+    let without = with_reference(json!("none"));
+    assert_eq!(
+        (&without["verdict"], &without["bias"]["level"]),
+        (&json!("inconclusive"), &json!("unknown"))
+    );
+}
+
+#[test]
+fn planted_faults_in_the_data_are_found() {
+    let server = Server::start();
+    let findings =
+        |table: String| diagnosed(&server, &server.upload(table), json!({}))["findings"].clone();
+    let leaky = csv("x,refund,y", 600, |row, draws| {
+        format!(
+            "{},{},{}",
+            draws.normal(),
+            (row % 2) as f64 * 9.0 + draws.normal(),
+            class(row % 2 == 0)
+        )
+    });
+    assert!(detail(&findings(leaky), "target_leakage").unwrap().contains("`refund`"));
+
+    let clean = noisy_classes(2000);
+    let doubled = clean.clone() + clean.split_once('\n').unwrap().1;
+    assert!(detail(&findings(doubled), "duplicate_rows").is_some());
+    assert!(
+        detail(&findings(task(1500, 5, |_, draws| class(draws.uniform() < 0.5))), "no_signal")
+            .is_some()
+    );
+    assert!(
+        detail(
+            &findings(task(1500, 2, |x, draws| class(x[0] + draws.normal() > 2.4))),
+            "class_imbalance"
+        )
+        .unwrap()
+        .contains("`yes`")
+    );
+    assert!(detail(&findings(noisy_classes(150)), "small_validation_set").is_some());
+    assert_eq!(
+        diagnosed(&server, &server.upload(clean), json!({"model": {"hidden": []}}))["findings"],
+        json!([])
+    );
+}
+
+#[test]
+fn validation_rows_from_elsewhere_are_a_mismatch_and_not_overfitting() {
+    let server = Server::start();
+    let shifted = server.upload(task(500, 4, |x, _| format!("{:.5}", x[0] * x[1] + x[2])));
+    let changes = json!({"split": {"validation_dataset": shifted}, "optimizer": {"epochs": 40, "schedule": "cosine"}});
+    let diagnosis = diagnosed(&server, &server.upload(saddle(3000)), changes);
+    assert!(detail(&diagnosis["findings"], "distribution_mismatch").is_some());
+    assert_eq!(diagnosis["variance"]["level"], "low");
+}
+
+#[test]
+fn a_default_job_on_too_few_rows_is_limited_by_its_data() {
+    let server = Server::start();
+    let dataset = server.upload(task(1500, 30, |x, _| {
+        format!("{:.4}", (0..6).map(|pair| x[2 * pair] * x[2 * pair + 1]).sum::<f64>())
+    }));
+    let diagnosis = diagnosis_of(
+        &server,
+        &json!({"dataset": dataset, "target": "y", "split": {"validation": 0.4}}),
+    );
+    assert_eq!(
+        (&diagnosis["verdict"], &diagnosis["remedies"][0]["action"]),
+        (&json!("data_limited"), &json!("add_data"))
+    );
+}
