@@ -41,7 +41,7 @@ fn a_file_from_a_spreadsheet_trains_and_predicts_as_the_clean_one_does() {
 #[test]
 fn every_format_can_be_uploaded_and_predicted() {
     let server = Server::start();
-    let row = |row| {
+    let row = |row: usize| {
         format!(
             "{},{},2024-01-{:02},{},{}\n",
             ["Ann", "Zoë"][row % 2],

@@ -82,7 +82,7 @@ pub fn parse(text: &str, decimal: Decimal) -> Option<Number<'_>> {
     }
     // `="007"` and `'007` are how spreadsheets are told to leave digits alone.
     let text = enclosed(text, "=\"", "\"").or(text.strip_prefix('\'')).unwrap_or(text);
-    let is_numeral = |character: char| matches!(narrow(character), '0'..='9');
+    let is_numeral = |character: char| narrow(character).is_ascii_digit();
     let mut start = text.find(is_numeral)?;
     let (last, numeral) = text.char_indices().rfind(|&(_, character)| is_numeral(character))?;
     let end = last + numeral.len_utf8();
