@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Document, Problem};
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Job {
     pub id: Uuid,
     pub status: Status,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Page<T, C> {
     pub items: Vec<T>,
     /// Pass it as `after` for the next page. `null` on the last.

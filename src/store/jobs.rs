@@ -47,7 +47,8 @@ impl Store {
 
     pub async fn job(&self, id: Uuid) -> Result<Job> {
         let query = sqlx::query(concat!("SELECT ", job_columns!(), " FROM jobs WHERE id = ?"));
-        job(&found(query.bind(id).fetch_optional(&self.readers).await?, id)?)
+        let read = async { job(&found(query.bind(id).fetch_optional(&self.readers).await?, id)?) };
+        self.recent_jobs.get_or_read(&self.commits, id, read).await
     }
 
     pub async fn diagnosis(&self, id: Uuid) -> Result<(Status, Option<Document>)> {
@@ -185,11 +186,23 @@ fn listing(
         Some(tag) => sql.push("job_tags JOIN jobs ON seq = job WHERE tag = ").push_bind(tag),
         None => sql.push("jobs WHERE TRUE"),
     };
+    // SQLite cannot know that most jobs have succeeded and that few have any other status. A unary
+    // plus keeps it from using a column's index.
+    let has_better_index = score.is_some()
+        || filter.dataset.is_some()
+        || filter.study.is_some()
+        || filter.name.is_some()
+        || filter.tag.is_some();
+    let (status_hint, dataset_hint) = match filter.status {
+        Some(Status::Succeeded) if has_better_index => ("+", ""),
+        Some(_) => ("", "+"),
+        None => ("", ""),
+    };
     if let Some(status) = filter.status {
-        sql.push(" AND status = ").push_bind(status.as_str());
+        sql.push(format_args!(" AND {status_hint}status = ")).push_bind(status.as_str());
     }
     if let Some(dataset) = filter.dataset {
-        sql.push(" AND dataset = ").push_bind(dataset);
+        sql.push(format_args!(" AND {dataset_hint}dataset = ")).push_bind(dataset);
     }
     if let Some(study) = filter.study {
         sql.push(" AND study = ").push_bind(study);

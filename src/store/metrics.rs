@@ -10,10 +10,25 @@ use crate::domain::{Document, Page, Result};
 
 /// Bounds what must be read to serve a single epoch.
 const MAX_EPOCHS_PER_ROW: usize = 256;
+/// The default page. Larger ones would make what is remembered large.
+const MAX_REMEMBERED_EPOCHS: usize = 100;
 
 impl Store {
     /// The cursor is an epoch. A job that does not exist has no metrics.
     pub async fn metrics(
+        &self,
+        job: Uuid,
+        after: u32,
+        limit: usize,
+    ) -> Result<Page<Document, u32>> {
+        let read = self.read_metrics(job, after, limit);
+        if limit > MAX_REMEMBERED_EPOCHS {
+            return read.await;
+        }
+        self.recent_metrics.get_or_read(&self.commits, (job, after, limit), read).await
+    }
+
+    async fn read_metrics(
         &self,
         job: Uuid,
         after: u32,

@@ -11,6 +11,7 @@ mod files;
 mod jobs;
 mod metrics;
 mod queue;
+mod recent;
 mod schema;
 
 use std::path::Path;
@@ -26,9 +27,11 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::value::RawValue;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow};
 use sqlx::{ConnectOptions, Row, Sqlite, SqliteConnection, SqlitePool, Transaction};
+use uuid::Uuid;
 
-use crate::domain::{Document, Idempotency, Problem, Result};
+use crate::domain::{Document, Idempotency, Job, Page, Problem, Result};
 use files::NewFile;
+use recent::{Commits, Recent};
 
 const N_READERS: u32 = 4;
 /// One large transaction would otherwise leave the write-ahead log at its size for good.
@@ -39,6 +42,10 @@ pub struct Store {
     writer: SqlitePool,
     readers: SqlitePool,
     files: Arc<Files>,
+    commits: Arc<Commits>,
+    recent_jobs: Recent<Uuid, Job>,
+    /// By job, cursor and limit.
+    recent_metrics: Recent<(Uuid, u32, usize), Page<Document, u32>>,
 }
 
 /// What a commit must survive.
@@ -66,7 +73,14 @@ impl Store {
         files.set_reserve_aside();
 
         let reading = connect_options(&directory.database()).read_only(true);
-        Ok(Self { writer, readers: pool(N_READERS).connect_with(reading).await?, files })
+        Ok(Self {
+            writer,
+            readers: pool(N_READERS).connect_with(reading).await?,
+            files,
+            commits: Arc::default(),
+            recent_jobs: Recent::new(),
+            recent_metrics: Recent::new(),
+        })
     }
 
     pub async fn close(&self) {
@@ -91,7 +105,8 @@ impl Store {
             Durability::Unsynced => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
         };
         let transaction = self.writer.begin_with(begin).await?;
-        Ok(Write { transaction, files: self.files.clone(), added: vec![], removed: vec![] })
+        let (files, commits) = (self.files.clone(), self.commits.clone());
+        Ok(Write { transaction, files, commits, added: vec![], removed: vec![] })
     }
 
     /// Runs a deletion, on a full disk too: it needs a little room before it can free any.
@@ -114,6 +129,7 @@ impl Store {
 struct Write {
     transaction: Transaction<'static, Sqlite>,
     files: Arc<Files>,
+    commits: Arc<Commits>,
     added: Vec<NewFile>,
     removed: Vec<String>,
 }
@@ -124,7 +140,9 @@ impl Write {
     }
 
     async fn commit(self) -> Result<()> {
+        let committing = self.commits.begin();
         let result = self.transaction.commit().await.map_err(Problem::from);
+        drop(committing);
         // After any other failure the commit may still be in the log, so the sweep decides.
         if !result.as_ref().is_err_and(Problem::is_disk_full) {
             self.added.into_iter().for_each(NewFile::keep);

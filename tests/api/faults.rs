@@ -201,7 +201,7 @@ impl Coordinator for Saboteur {
         let mut inputs = self.0.fetch(claim, spec).await?;
         match spec.name.as_deref() {
             Some("in the task") => panic!("sabotage"),
-            Some("on the thread") => {
+            Some("on the thread" | "in the probe") => {
                 // Labels with codes that stand for no level, which the engine has no reason to check.
                 let table = &inputs.sources.main;
                 let column = |(at, column): (usize, &fitwell_dataset::ColumnProfile)| {
@@ -239,11 +239,18 @@ impl Coordinator for Saboteur {
 }
 
 #[test]
-fn a_panic_fails_one_job_and_its_worker_takes_the_next() {
+fn a_panic_fails_one_job_and_a_panic_in_the_probe_fails_none() {
     let mut server = Server::with(&["--workers", "0"]);
     let dataset = server.upload(PENGUINS);
-    let names = ["in the task", "on the thread", "unharmed"];
-    let jobs = names.map(|name| server.submit(&with(quick_job(&dataset), json!({"name": name}))));
+    // The last trains on the encoded data of the one before, so only its probe meets the sabotage.
+    let names = ["in the task", "on the thread", "unharmed", "in the probe"];
+    let jobs = names.map(|name| {
+        let reference = if name == "unharmed" { "none" } else { "auto" };
+        let changes = json!({
+            "name": name, "features": {"scaling": "none"}, "diagnosis": {"reference": reference},
+        });
+        server.submit(&with(quick_job(&dataset), changes))
+    });
     server.kill();
 
     tokio::runtime::Runtime::new().unwrap().block_on(async {
@@ -251,16 +258,21 @@ fn a_panic_fails_one_job_and_its_worker_takes_the_next() {
         let (memory_bytes, limits) = (1 << 30, Default::default());
         let settings = Settings { memory_bytes, max_upload_bytes: 0, max_queued_jobs: 0, limits };
         let service = Service::open(ownership, settings, Scope::AllJobs).await.unwrap();
-        let options =
-            PoolOptions { workers: 1, cores: 1, checkpoint_interval: PATIENCE, cache_bytes: 0 };
+        let options = PoolOptions {
+            workers: 1,
+            cores: 1,
+            checkpoint_interval: PATIENCE,
+            cache_bytes: 1 << 20,
+        };
         let pool = Pool::start(Arc::new(Saboteur(service.clone())), options);
-        service.job(id(&jobs[2]).parse().unwrap(), PATIENCE).await.unwrap();
+        service.job(id(&jobs[3]).parse().unwrap(), PATIENCE).await.unwrap();
         pool.stop(PATIENCE).await;
         service.close().await.unwrap();
     });
 
     server.restart();
     let jobs: Value = jobs.iter().map(|job| server.get(&path(job, "")).ok()).collect();
-    assert_eq!(pluck(&jobs, "status"), json!(["failed", "failed", "succeeded"]));
-    assert_eq!(pluck(&pluck(&jobs, "error"), "code"), json!(["panicked", "panicked", null]));
+    assert_eq!(pluck(&jobs, "status"), json!(["failed", "failed", "succeeded", "succeeded"]));
+    assert_eq!(pluck(&pluck(&jobs, "error"), "code"), json!(["panicked", "panicked", null, null]));
+    assert_eq!(server.get(&path(&jobs[3], "/diagnosis")).ok()["bias"]["level"], "unknown");
 }
