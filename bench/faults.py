@@ -16,7 +16,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from report import figure, print_machine, print_section, print_table
-from service import Json, Service, serve
+from service import HOST, Json, Service, binary, serve
 from workload import PENGUINS, check, database, endless_job, job, tiny_job
 
 N_CLIENTS = 3
@@ -187,9 +187,30 @@ def full_disk(disk: Path | None) -> None:
         service.get("/readyz")
         _drain(service)
         check(resumed == learned(service, service.submit(body)), "the paused job's results differ")
+
+        # It must also start on a full disk, with a run to recover, for anything to be deleted.
+        endless = service.submit(endless_job(dataset))
+        service.get(f"/v1/jobs/{endless}?wait=0.3")
+    _fill(disk / "filler")
+    _delete_on_start(disk / "data", f"/v1/jobs/{endless}")
     check_sound(disk / "data")
     print_table(["While it is full", "Status", "Code"], rows)
     print("\nWith room again and no restart, the job ended as one that never waited.")
+
+
+def _delete_on_start(data_dir: Path, path: str) -> None:
+    """Does not use `serve`, which waits for a readiness that a full disk denies."""
+    command = [str(binary()), "serve", "--bind", f"{HOST}:0", "--data-dir", str(data_dir)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env={}
+    ) as process:
+        try:
+            greeting = process.stdout.readline() if process.stdout else b""
+            check(greeting, "the server did not start on a full disk")
+            service = Service(process, int(greeting.rsplit(b":", 1)[1]), data_dir)
+            check(service.send("DELETE", path)[0] == 204, "a deletion was refused")
+        finally:
+            process.kill()
 
 
 def _fill(path: Path) -> Path:

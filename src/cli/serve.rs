@@ -69,9 +69,10 @@ impl Serve {
         let options = http::Options { access, client_timeout: self.client_timeout };
         let config = self.resources.config(Scope::AllJobs, options)?;
         let (workers, memory_bytes) = (config.workers, config.settings.memory_bytes);
+        // Callers that come before the start is done wait in the listener's backlog.
+        ownership.announce(&owner)?;
         let instance = Instance::start(ownership, config).await?;
 
-        instance.service.ownership().announce(&owner)?;
         tracing::info!(%address, workers, memory_bytes, version = env!("CARGO_PKG_VERSION"), "ready");
         // A closed standard output is no reason not to serve.
         writeln!(io::stdout(), "fitwell is listening on http://{address}").ok();

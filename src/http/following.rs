@@ -84,8 +84,7 @@ async fn stream_events(
 #[utoipa::path(get, path = "/v1/jobs/{id}/curves", tag = "jobs", params(Id),
     responses((status = 200, description = "The curves so far", body = Curves)))]
 async fn get_curves(State(service): State<Arc<Service>>, Id(id): Id) -> Result<impl IntoResponse> {
-    let curves = service.curves(id).await?;
-    let json = tokio::task::spawn_blocking(move || serde_json::to_vec(&curves)).await??;
+    let json = service.curves(id, |curves| Ok(serde_json::to_vec(&curves)?)).await?;
     Ok((super::content_type("application/json"), json))
 }
 

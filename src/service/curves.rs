@@ -10,6 +10,8 @@ use super::{Service, blocking};
 use crate::domain::{Document, Result};
 
 const EPOCHS_PER_READ: usize = 10_000;
+/// As columns, and again as text.
+const BYTES_PER_EPOCH: u64 = 1000;
 
 /// One value an epoch for each metric, by name.
 type Side = BTreeMap<String, Vec<Option<f64>>>;
@@ -49,9 +51,15 @@ struct Item {
 }
 
 impl Service {
-    pub async fn curves(&self, id: Uuid) -> Result<Curves> {
+    /// `render` runs off the async threads, within the same reservation of memory.
+    pub async fn curves<T: Send + 'static>(
+        &self,
+        id: Uuid,
+        render: impl FnOnce(Curves) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         // Fixed now, because a fast job could add epochs as quickly as they are read.
         let n_epochs = self.store.job(id).await?.progress.epoch as usize;
+        let _memory = self.budget.reserve_for_request(n_epochs as u64 * BYTES_PER_EPOCH).await?;
         let mut curves = Curves::default();
         for after in (0..n_epochs).step_by(EPOCHS_PER_READ) {
             let limit = EPOCHS_PER_READ.min(n_epochs - after);
@@ -62,7 +70,7 @@ impl Service {
             curves.train = Side::from([("loss".to_owned(), Vec::new())]);
             curves.validation = Some(curves.train.clone());
         }
-        Ok(curves)
+        blocking(move || render(curves)).await
     }
 }
 

@@ -21,7 +21,7 @@ pub use jobs::{Event, Resolved};
 pub use memory::{Budget, machine_memory_bytes};
 pub use models::{EvaluateRequest, Evaluated, PredictRequest, Predicted};
 pub use telemetry::Telemetry;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 pub use upload::{Spool, Upload};
 use uuid::Uuid;
@@ -56,6 +56,8 @@ pub struct Service {
     settings: Settings,
     budget: Budget,
     models: Cache<Uuid, Model>,
+    /// Held while a model loads, so that a burst of requests does not load it once each.
+    loading_model: Mutex<()>,
     watchers: Watchers,
     /// Only a hint that a claim may now succeed: the database is the queue.
     queue_changed: Arc<Notify>,
@@ -63,18 +65,16 @@ pub struct Service {
     telemetry: Telemetry,
     stopping: CancellationToken,
     /// Last, so that it is released only after the database.
-    ownership: Ownership,
+    _ownership: Ownership,
 }
 
 impl Service {
-    /// Opens the data directory, and requeues what a crash cut off.
     pub async fn open(
         ownership: Ownership,
         settings: Settings,
         scope: Scope,
     ) -> anyhow::Result<Arc<Self>> {
         let store = Store::open(&ownership).await?;
-        store.recover().await?;
         let claims_after_seq = match scope {
             Scope::AllJobs => 0,
             Scope::NewJobs => store.last_job_seq().await?,
@@ -85,18 +85,15 @@ impl Service {
             store,
             settings,
             models: Cache::new(budget.cache_bytes(), Model::bytes),
+            loading_model: Mutex::new(()),
             budget,
             watchers: Watchers::default(),
             queue_changed,
             claims_after_seq,
             telemetry: Telemetry::default(),
             stopping: CancellationToken::new(),
-            ownership,
+            _ownership: ownership,
         }))
-    }
-
-    pub fn ownership(&self) -> &Ownership {
-        &self.ownership
     }
 
     pub fn budget(&self) -> &Budget {

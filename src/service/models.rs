@@ -114,6 +114,10 @@ impl Service {
         if let Some(model) = self.models.get(&id) {
             return Ok(model);
         }
+        let _loading = self.loading_model.lock().await;
+        if let Some(model) = self.models.get(&id) {
+            return Ok(model);
+        }
         let status = self.store.job(id).await?.status;
         let bytes = self.store.model(id).await?.ok_or_else(|| lacking("model", status))?;
         let load =

@@ -58,10 +58,13 @@ enum Durability {
 }
 
 impl Store {
-    /// Creates or migrates the database, and sweeps the files that no row names.
+    /// Creates or migrates the database, sweeps the files that no row names, and requeues what a
+    /// crash cut off.
     pub async fn open(ownership: &Ownership) -> anyhow::Result<Self> {
         let directory = ownership.directory();
         let files = Arc::new(Files::open(directory)?);
+        // Starting takes a little room, and must work on a full disk for anything to be deleted.
+        files.release_reserve()?;
         let options = (connect_options(&directory.database()).create_if_missing(true))
             .journal_mode(SqliteJournalMode::Wal)
             .pragma("journal_size_limit", MAX_IDLE_LOG_BYTES);
@@ -70,17 +73,19 @@ impl Store {
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(options).await?;
         schema::migrate(&writer, directory, &files).await?;
         files.sweep(&artifacts::named_files(&mut *writer.acquire().await?).await?)?;
-        files.set_reserve_aside();
 
         let reading = connect_options(&directory.database()).read_only(true);
-        Ok(Self {
+        let store = Self {
             writer,
             readers: pool(N_READERS).connect_with(reading).await?,
             files,
             commits: Arc::default(),
             recent_jobs: Recent::new(),
             recent_metrics: Recent::new(),
-        })
+        };
+        store.recover().await?;
+        store.files.set_reserve_aside();
+        Ok(store)
     }
 
     pub async fn close(&self) {

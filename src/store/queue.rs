@@ -140,7 +140,7 @@ impl Store {
     }
 
     /// At a start: whatever is still marked as running was cut off by a crash.
-    pub async fn recover(&self) -> Result<()> {
+    pub(super) async fn recover(&self) -> Result<()> {
         let mut write = self.write(Durability::Synced).await?;
         let query =
             sqlx::query_as("SELECT id, suspect, crashes FROM jobs WHERE status = 'running'");
