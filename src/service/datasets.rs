@@ -29,7 +29,7 @@ impl Service {
             return Ok(earlier);
         }
         let files = self.store.files().clone();
-        let new = self.read(upload, options, move |parsed| {
+        let new = self.read(upload, options, 0, move |parsed| {
             Ok(NewDataset {
                 name,
                 kind: "table",

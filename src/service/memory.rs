@@ -84,12 +84,18 @@ impl Budget {
         self.reserve(&[&self.jobs, &self.shared], units(bytes)).await
     }
 
-    /// An estimate above the whole budget takes all of it, and so runs alone.
     pub(super) async fn reserve_for_request(&self, bytes: u64) -> Result<Reservation> {
         if bytes <= NEGLIGIBLE_BYTES {
             return self.reserve(&[], 0).await;
         }
-        let n_units = units(bytes).min(self.shared_units());
+        if bytes > self.max_request_bytes() {
+            let (needed, limit) = (size(bytes), size(self.max_request_bytes()));
+            let detail = format!(
+                "this needs about {needed} of memory, but the service's `--memory` allows a request {limit}"
+            );
+            return Err(Problem::new(422, "out_of_memory", detail));
+        }
+        let n_units = units(bytes);
         let reserved = tokio::time::timeout(MAX_WAIT, self.reserve(&[&self.shared], n_units)).await;
         reserved.unwrap_or_else(|_| {
             let detail = format!("other work holds the {} of memory that this needs", size(bytes));

@@ -12,8 +12,8 @@ use super::jobs::lacking;
 use super::{Service, Upload, blocking};
 use crate::domain::{Problem, Result, suggestion};
 
-/// Scoring holds each column that it uses as `f64`, and again encoded.
-const SCORING_BYTES_PER_CELL: u64 = 16;
+/// A probability or a prediction, written out.
+const TEXT_BYTES_PER_VALUE: usize = 14;
 
 pub struct PredictRequest {
     pub upload: Upload,
@@ -67,7 +67,8 @@ impl Service {
                 options.expected.push(Reading::new(name, ColumnType::Text));
             }
         }
-        self.read(upload, options, move |parsed| {
+        let bytes_per_row = model.bytes_per_row() + (model.n_classes() + 2) * TEXT_BYTES_PER_VALUE;
+        self.read(upload, options, bytes_per_row as u64, move |parsed| {
             let kept = kept_columns(&parsed.table, &keep)?;
             let mut predictions = model.predict(&parsed.table, threshold)?;
             let (Predictions::Numbers { warnings, .. } | Predictions::Classes { warnings, .. }) =
@@ -97,9 +98,8 @@ impl Service {
             Some(dataset) => {
                 let unknown = || Problem::new(422, "unknown_dataset", no_dataset(dataset));
                 let table = self.table(dataset).await?.ok_or_else(|| unknown().at("dataset"))?;
-                let n_cells = table.rows() as u64 * table.columns().len() as u64;
-                let _memory =
-                    self.budget.reserve_for_request(n_cells * SCORING_BYTES_PER_CELL).await?;
+                let bytes = table.rows() as u64 * model.bytes_per_row() as u64;
+                let _memory = self.budget.reserve_for_request(bytes).await?;
                 // Scoring the whole of the dataset that holds the test rows is a look at them too.
                 let holds_test_rows = dataset == datasets.test.unwrap_or(datasets.main);
                 let test_id = if holds_test_rows { job.test_id } else { dataset.to_string() };

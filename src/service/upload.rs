@@ -55,7 +55,7 @@ impl Service {
         }
     }
 
-    /// Reads a file, and calls `then` with it off the async threads.
+    /// Reads a file, and calls `then` with it off the async threads. That may take `bytes_per_row` more.
     ///
     /// How much memory a file takes shows only in reading it. So it is read within what was reserved,
     /// and again within more if that was too little, up to all that a request may have.
@@ -63,6 +63,7 @@ impl Service {
         &self,
         upload: Upload,
         options: ReadOptions,
+        bytes_per_row: u64,
         then: impl FnOnce(Parsed) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let max_bytes = self.budget.max_request_bytes();
@@ -71,13 +72,13 @@ impl Service {
         let generous = estimate.saturating_mul(GROWTH).min(self.budget.free_request_bytes() / 2);
         let (mut wanted, mut input) = (estimate.max(generous), (upload, options, then));
         loop {
-            let _memory = self.budget.reserve_for_request(wanted).await?;
+            let _memory = self.budget.reserve_for_request(wanted.min(max_bytes)).await?;
             let allowance = wanted.max(MIN_ALLOWANCE_BYTES).min(max_bytes);
             // Typing a column copies it.
             let limits = Limits { table_bytes: allowance / 2, ..self.settings.limits.clone() };
             let attempt = blocking(move || {
                 let (upload, options, then) = input;
-                match upload.read(&options, &limits) {
+                match upload.read(&options, &limits, bytes_per_row) {
                     Err(problem) if problem.code == TABLE_TOO_LARGE && allowance < max_bytes => {
                         Ok(Continue((upload, options, then)))
                     }
@@ -147,10 +148,23 @@ impl Upload {
         self.hash
     }
 
-    fn read(&self, options: &ReadOptions, limits: &Limits) -> Result<Parsed> {
-        Ok(match &self.content {
+    fn read(&self, options: &ReadOptions, limits: &Limits, bytes_per_row: u64) -> Result<Parsed> {
+        let parsed = match &self.content {
             Content::Memory(bytes) => fitwell_dataset::read_bytes(bytes, options, limits)?,
             Content::File(path) => fitwell_dataset::read_file(path, options, limits)?,
-        })
+        };
+        let n_rows = parsed.table.rows();
+        // The half of the allowance that typing the columns took is free again.
+        match n_rows as u64 * bytes_per_row {
+            needed if needed > limits.table_bytes => {
+                let (needed, limit) = (size(needed), size(limits.table_bytes));
+                let detail = format!(
+                    "the answer for {n_rows} rows needs about {needed} of memory, and the limit is \
+                     {limit}; send fewer rows at a time"
+                );
+                Err(Problem::new(413, TABLE_TOO_LARGE, detail))
+            }
+            _ => Ok(parsed),
+        }
     }
 }

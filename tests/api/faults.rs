@@ -1,16 +1,7 @@
 //! Kills, crashes, panics and a full disk: nothing that was acknowledged is lost.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
-
-use bytes::Bytes;
-use fitwell::domain::{Claim, Directive, Lease, Outcome, Report, Result};
-use fitwell::run::{Coordinator, Inputs, Pool, PoolOptions};
-use fitwell::service::{Scope, Service, Settings};
-use fitwell::store::Directory;
-use fitwell_engine::Spec;
-use uuid::Uuid;
 
 use crate::harness::*;
 
@@ -190,89 +181,26 @@ fn a_write_that_finds_no_room_is_a_clear_error_and_harms_nothing() {
     assert_eq!(server.wait(&large_model)["status"], "succeeded");
 }
 
-/// Hands some jobs, by name, what makes their runs panic.
-struct Saboteur(Arc<Service>);
-
-impl Coordinator for Saboteur {
-    type Hold = <Service as Coordinator>::Hold;
-
-    async fn fetch(&self, claim: &Claim, spec: &Spec) -> Result<Inputs> {
-        use fitwell_dataset::{Table, Values};
-        let mut inputs = self.0.fetch(claim, spec).await?;
-        match spec.name.as_deref() {
-            Some("in the task") => panic!("sabotage"),
-            Some("on the thread" | "in the probe") => {
-                // Labels with codes that stand for no level, which the engine has no reason to check.
-                let table = &inputs.sources.main;
-                let column = |(at, column): (usize, &fitwell_dataset::ColumnProfile)| {
-                    let mut labels = table.labels(at).unwrap().into_owned();
-                    labels.codes[0] = 1_000_000;
-                    (column.name.clone(), Values::Category(labels))
-                };
-                let columns = table.columns().iter().enumerate().map(column).collect();
-                inputs.sources.main = Arc::new(Table::from_columns(columns));
-            }
-            _ => {}
-        }
-        Ok(inputs)
-    }
-
-    async fn claim(&self) -> Result<(Claim, Self::Hold)> {
-        self.0.claim().await
-    }
-
-    async fn report(&self, lease: Lease, report: &Report) -> Result<Directive> {
-        self.0.report(lease, report).await
-    }
-
-    async fn fetch_probe(&self, dataset: Uuid, key: &str) -> Result<Option<Vec<u8>>> {
-        self.0.fetch_probe(dataset, key).await
-    }
-
-    async fn upload_probe(&self, dataset: Uuid, key: &str, probe: &Bytes) -> Result<()> {
-        self.0.upload_probe(dataset, key, probe).await
-    }
-
-    async fn finish(&self, lease: Lease, outcome: &Outcome) -> Result<()> {
-        self.0.finish(lease, outcome).await
-    }
-}
-
+/// The engine trusts a spec that it has checked, so changing a stored one plants a bug.
 #[test]
-fn a_panic_fails_one_job_and_a_panic_in_the_probe_fails_none() {
+fn a_panic_fails_one_job_and_a_failed_probe_fails_none() {
     let mut server = Server::with(&["--workers", "0"]);
-    let dataset = server.upload(PENGUINS);
-    // The last trains on the encoded data of the one before, so only its probe meets the sabotage.
-    let names = ["in the task", "on the thread", "unharmed", "in the probe"];
-    let jobs = names.map(|name| {
-        let reference = if name == "unharmed" { "none" } else { "auto" };
-        let changes = json!({
-            "name": name, "features": {"scaling": "none"}, "diagnosis": {"reference": reference},
-        });
-        server.submit(&with(quick_job(&dataset), changes))
-    });
-    server.kill();
-
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let ownership = eventually(|| Directory::new(server.data_dir()).try_own().unwrap());
-        let (memory_bytes, limits) = (1 << 30, Default::default());
-        let settings = Settings { memory_bytes, max_upload_bytes: 0, max_queued_jobs: 0, limits };
-        let service = Service::open(ownership, settings, Scope::AllJobs).await.unwrap();
-        let options = PoolOptions {
-            workers: 1,
-            cores: 1,
-            checkpoint_interval: PATIENCE,
-            cache_bytes: 1 << 20,
-        };
-        let pool = Pool::start(Arc::new(Saboteur(service.clone())), options);
-        service.job(id(&jobs[3]).parse().unwrap(), PATIENCE).await.unwrap();
-        pool.stop(PATIENCE).await;
-        service.close().await.unwrap();
-    });
-
+    let body = quick_job(&server.upload(PENGUINS));
+    let body = with(body, json!({"diagnosis": {"reference": "auto"}}));
+    let [panicking, unprobed, unharmed] = [(); 3].map(|()| server.submit(&body));
+    for sabotage in [
+        "UPDATE jobs SET spec = json_set(spec, '$.optimizer.batch_size', 0) WHERE seq = 1",
+        "UPDATE jobs SET spec = json_set(spec, '$.features.ignore[#]', 'no column') WHERE seq = 2",
+    ] {
+        sql(&server.data_dir(), sabotage);
+    }
+    server.flags = vec!["--workers=1".into()];
     server.restart();
-    let jobs: Value = jobs.iter().map(|job| server.get(&path(job, "")).ok()).collect();
-    assert_eq!(pluck(&jobs, "status"), json!(["failed", "failed", "succeeded", "succeeded"]));
-    assert_eq!(pluck(&pluck(&jobs, "error"), "code"), json!(["panicked", "panicked", null, null]));
-    assert_eq!(server.get(&path(&jobs[3], "/diagnosis")).ok()["bias"]["level"], "unknown");
+
+    assert_eq!(server.wait(&panicking)["error"]["code"], "panicked");
+    for (job, has_reference) in [(unprobed, false), (unharmed, true)] {
+        let diagnosis = server.get(&path(&server.wait(&job), "/diagnosis")).ok();
+        assert_eq!(diagnosis["losses"]["reference"].is_number(), has_reference, "{diagnosis}");
+    }
+    eventually(|| server.log().contains("the probe failed").then_some(()));
 }

@@ -116,6 +116,18 @@ fn kept_columns_are_echoed_as_written_and_cannot_run_as_formulas() {
 }
 
 #[test]
+fn an_answer_too_large_for_the_memory_budget_is_refused() {
+    let server = Server::with(&["--memory", "128MiB"]);
+    let table = |n_rows: usize| {
+        let rows = (0..n_rows).map(|row| format!("{},class {}\n", row % 7, row % 200));
+        ["x,y\n".to_owned()].into_iter().chain(rows).collect::<String>()
+    };
+    let job = server.train(&with(quick_job(&server.upload(table(2000))), json!({"target": "y"})));
+    server.predict(&job, table(100)).ok();
+    server.predict(&job, table(50_000)).problem(413, "table_too_large");
+}
+
+#[test]
 fn looks_count_the_scorings_of_the_same_test_rows_over_all_jobs() {
     let mut server = Server::start();
     let dataset = server.upload(PENGUINS);
