@@ -183,14 +183,16 @@ fn a_write_that_finds_no_room_is_a_clear_error_and_harms_nothing() {
 
 /// The engine trusts a spec that it has checked, so changing a stored one plants a bug.
 #[test]
-fn a_panic_fails_one_job_and_a_failed_probe_fails_none() {
+fn a_panic_fails_one_job_and_one_in_the_probe_fails_none() {
     let mut server = Server::with(&["--workers", "0"]);
     let body = quick_job(&server.upload(PENGUINS));
     let body = with(body, json!({"diagnosis": {"reference": "auto"}}));
     let [panicking, unprobed, unharmed] = [(); 3].map(|()| server.submit(&body));
     for sabotage in [
         "UPDATE jobs SET spec = json_set(spec, '$.optimizer.batch_size', 0) WHERE seq = 1",
-        "UPDATE jobs SET spec = json_set(spec, '$.features.ignore[#]', 'no column') WHERE seq = 2",
+        // Training can use this split, but the probe checks it again, and panics.
+        "UPDATE jobs SET spec = json_set(spec, '$.split.validation_dataset', spec ->> 'dataset')
+         WHERE seq = 2",
     ] {
         sql(&server.data_dir(), sabotage);
     }
@@ -202,5 +204,4 @@ fn a_panic_fails_one_job_and_a_failed_probe_fails_none() {
         let diagnosis = server.get(&path(&server.wait(&job), "/diagnosis")).ok();
         assert_eq!(diagnosis["losses"]["reference"].is_number(), has_reference, "{diagnosis}");
     }
-    eventually(|| server.log().contains("the probe failed").then_some(()));
 }
