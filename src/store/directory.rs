@@ -64,6 +64,11 @@ impl Directory {
         DirBuilder::new().recursive(true).mode(0o700).create(self.files())
     }
 
+    /// Made here because SQLite would let every user read it. Its log takes the same mode.
+    pub(super) fn create_database(&self) -> io::Result<()> {
+        open_private(&self.database()).map(drop)
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.0
     }

@@ -65,7 +65,8 @@ impl Store {
         let files = Arc::new(Files::open(directory)?);
         // Starting takes a little room, and must work on a full disk for anything to be deleted.
         files.release_reserve()?;
-        let options = (connect_options(&directory.database()).create_if_missing(true))
+        directory.create_database()?;
+        let options = connect_options(&directory.database())
             .journal_mode(SqliteJournalMode::Wal)
             .pragma("journal_size_limit", MAX_IDLE_LOG_BYTES);
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);

@@ -38,7 +38,7 @@ fn beyond_loopback_a_token_is_made_once_and_kept_private() {
     let token = String::from_utf8(shown).unwrap().trim().to_owned();
 
     assert!(token.len() >= 32 && server.greeting.contains(&token), "{}", server.greeting);
-    for file in ["token", "fitwell.lock"] {
+    for file in ["token", "fitwell.lock", "fitwell.db", "fitwell.db-wal"] {
         let mode = server.data_dir().join(file).metadata().unwrap().permissions().mode();
         assert_eq!(mode & 0o777, 0o600);
     }
