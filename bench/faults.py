@@ -132,13 +132,14 @@ def stop() -> None:
     rows = []
     for name, table, hidden in [
         ("Short epochs", PENGUINS, [256, 256]),
-        ("Epochs of minutes", LARGE_TABLE, [4096] * 5),
+        ("Epochs too long to wait for", LARGE_TABLE, [2048] * 20),
     ]:
         with serve() as service:
             dataset = service.upload(table)["id"]
             for _ in range(2):
                 service.submit(endless_job(dataset) | {"model": {"hidden": hidden}})
-            time.sleep(1)
+            # Long enough for the largest network to be set up and begin its first epoch.
+            time.sleep(8)
             start = time.perf_counter()
             service.process.terminate()
             check(service.process.wait(timeout=10) == 0, "the exit status is not 0")
