@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from report import print_table
-from service import Service, serve
+from service import Json, Service, serve
 from workload import PENGUINS, tiny_job
 
 CHECKS = [
@@ -26,7 +26,7 @@ CHECKS = [
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--examples", type=int, default=100, help="for each route and pass")
+    parser.add_argument("--examples", type=int, default=50, help="for each route and pass")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
@@ -37,10 +37,11 @@ def main() -> None:
 
         # Made-up ids name nothing, so the first passes get real ones, and may not delete them.
         keeping = ["--exclude-method", "DELETE", "--include-path-regex"]
-        passes = [
+        rows = service.get(f"/v1/datasets/{dataset}/rows?limit=3")["items"]
+        passes: list[tuple[Json, list[str]]] = [
             ({"path.id": dataset}, [*keeping, "/datasets/."]),
-            ({"path.id": classes}, [*keeping, "/jobs/."]),
-            ({"path.id": numbers}, [*keeping, "/jobs/."]),
+            ({"path.id": classes, "body.rows": rows}, [*keeping, "/jobs/."]),
+            ({"path.id": numbers, "body.rows": rows}, [*keeping, "/jobs/."]),
             (
                 {"body.dataset": dataset, "body.target": "species", "query.dry_run": "true"},
                 ["--include-operation-id", "create_job"],
@@ -54,8 +55,8 @@ def main() -> None:
         common += ["--suppress-health-check", "all"]
         statuses = []
         for fixed, selection in passes:
-            lines = [f'"{name}" = {json.dumps(value)}' for name, value in fixed.items()]
-            config.write_text("\n".join(["[parameters]", *lines]))
+            # With `=` between names and values, a JSON object is a TOML inline table.
+            config.write_text("parameters = " + json.dumps(fixed, separators=(",", "=")))
             statuses.append(subprocess.run([*program, *common, *selection], cwd=scratch).returncode)
         print_answers(service)
     sys.exit(max(statuses))

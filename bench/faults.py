@@ -130,16 +130,16 @@ def _drain(service: Service) -> None:
 def stop() -> None:
     print_section("SIGTERM", "From the signal to the exit, with a job training on every core.")
     rows = []
-    for name, table, hidden in [
-        ("Short epochs", PENGUINS, [256, 256]),
-        ("Epochs too long to wait for", LARGE_TABLE, [2048] * 20),
+    for name, table, batch_size in [
+        ("Short epochs", PENGUINS, 128),
+        ("Epochs too long to wait for", LARGE_TABLE, 1),
     ]:
         with serve() as service:
             dataset = service.upload(table)["id"]
             for _ in range(2):
-                service.submit(endless_job(dataset) | {"model": {"hidden": hidden}})
-            # Long enough for the largest network to be set up and begin its first epoch.
-            time.sleep(8)
+                optimizer = {"epochs": 1_000_000, "batch_size": batch_size}
+                service.submit(job(dataset, [1024] * 4, 0, optimizer=optimizer))
+            time.sleep(1)
             start = time.perf_counter()
             service.process.terminate()
             check(service.process.wait(timeout=10) == 0, "the exit status is not 0")
