@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ from service import first_cores, serve
 NUMBER_COLUMNS = 24
 BLOCK_ROWS = 50_000
 CORES = 2
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,18 @@ def time_call(call: Callable[[], object]) -> float:
 
 
 def measure(sample: Sample, cores: list[int], rounds: int) -> list[str]:
-    """One row of the report. The three take turns, so that a slow spell hits them alike."""
-    uploads, by_pandas, by_pyarrow = [], [], []
-    for _ in range(rounds):
-        uploads.append(time_upload(sample, cores))
-        by_pandas.append(time_call(partial(pd.read_csv, sample.path)))
-        by_pyarrow.append(time_call(partial(pyarrow.csv.read_csv, sample.path)))
+    """One row of the report.
+
+    Each of the three runs its rounds in a row, after one that is not counted. A virtual machine's
+    first touch of a page is slow, so in turns each would pay for what the one before had not used.
+    """
+
+    def repeat(run: Callable[[], T]) -> list[T]:
+        return [run() for _ in range(rounds + 1)][1:]
+
+    uploads = repeat(partial(time_upload, sample, cores))
+    by_pandas = repeat(partial(time_call, partial(pd.read_csv, sample.path)))
+    by_pyarrow = repeat(partial(time_call, partial(pyarrow.csv.read_csv, sample.path)))
     size = sample.path.stat().st_size
     ours = median(seconds for seconds, _ in uploads)
     peak = max(peak for _, peak in uploads)
