@@ -1,0 +1,143 @@
+"""How often the verdict is right, on tasks whose best possible loss is known."""
+
+import argparse
+import json
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from report import print_section, print_table
+from service import serve
+from verdicts.cases import Case, is_curable, run_task
+from verdicts.faults import FAULTS, planted
+from verdicts.tasks import Task
+
+ENOUGH_ROWS = 300
+
+
+def main() -> None:
+    options = parse_options()
+    tasks = [Task(options.seed, index) for index in range(options.tasks)]
+    narrow = [task for task in tasks if task.n_features < 20]
+    with serve() as service, ThreadPoolExecutor(2) as threads:
+        cases = [c for found in threads.map(lambda t: run_task(service, t), tasks) for c in found]
+        chosen = random.Random(options.seed).sample(narrow, options.faults)
+        faults = list(threads.map(lambda task: planted(service, task), chosen))
+    if options.save:
+        options.save.write_text(json.dumps([asdict(case) for case in cases]))
+    print(f"{len(cases)} models on {len(tasks)} tasks, drawn with --seed {options.seed}.")
+    print_verdicts([case for case in cases if case.right_verdicts()])
+    print_remedies([case for case in cases if is_curable(case)])
+    print_coverage(cases)
+    print_faults(cases, faults)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--tasks", type=int, default=72, help="of eight models each (default: 72)")
+    add("--faults", type=int, default=8, help="tasks to plant each fault in (default: 8)")
+    add("--seed", type=int, default=random.randrange(10**6), help="default: fresh")
+    add("--save", type=Path, metavar="FILE", help="write every case here as JSON")
+    return parser.parse_args()
+
+
+def share(flags: Iterable[bool]) -> str:
+    counts = Counter(flags)
+    total = counts.total()
+    return f"{counts[True] / total:.1%} ({counts[True]} of {total})" if total else "–"
+
+
+def by_thresholds(gap: float, gain: float) -> Callable[[Case], bool]:
+    """Whether the usual rule is right. It has no `data_limited`, so `overfit` counts for that."""
+
+    def is_right(case: Case) -> bool:
+        losses = case.diagnosis["losses"]
+        overfits = losses["validation"] - losses["train"] > gap * losses["train"]
+        underfits = losses["baseline"] - losses["train"] < gain * losses["baseline"]
+        truth = case.level(case.bias) == "high", case.level(case.variance) == "high"
+        return (underfits, overfits) == truth
+
+    return is_right
+
+
+def print_verdicts(clear: Sequence[Case]) -> None:
+    many = [case for case in clear if case.validation_rows >= ENOUGH_ROWS]
+    few = [case for case in clear if case.validation_rows < ENOUGH_ROWS]
+    print_section(
+        "Verdicts", "Clear cases: true bias and variance each under 5% or over 20% of the span."
+    )
+
+    def row(name: str, cases: Sequence[Case]) -> list[str]:
+        right = [case.diagnosis["verdict"] in case.right_verdicts() for case in cases]
+        unsure = [case.diagnosis["verdict"] == "inconclusive" for case in cases]
+        wrong = [not (a or b) for a, b in zip(right, unsure, strict=True)]
+        return [name, share(right), share(unsure), share(wrong)]
+
+    truths = sorted({" or ".join(case.right_verdicts()) for case in many})
+    rows = [row(f"{ENOUGH_ROWS} validation rows or more", many)]
+    rows += [
+        row(f"– {t}", [c for c in many if " or ".join(c.right_verdicts()) == t]) for t in truths
+    ]
+    print_table(["Cases", "Right", "Inconclusive", "Wrong"], [*rows, row("Fewer", few)])
+
+    grid = product(np.geomspace(0.02, 5, 40), np.linspace(0.02, 0.98, 49))
+    gap, gain = max(grid, key=lambda pair: sum(map(by_thresholds(*pair), many)))
+    usual, best = (share(map(by_thresholds(*pair), many)) for pair in [(0.1, 0.1), (gap, gain)])
+    print(f"\n- The usual thresholds (0.1, 0.1): {usual}.")
+    print(f"- The best in hindsight ({gap:.2f}, {gain:.2f}): {best}.")
+
+
+def print_remedies(bad: Sequence[Case]) -> None:
+    def helped(case: Case) -> bool:
+        return case.loss_after_remedy is not None and case.loss_after_remedy < case.true_loss
+
+    print_section(
+        "Remedies", "Whether the first postable remedy lowers the true loss of a clearly bad model."
+    )
+    actions = sorted({case.remedy for case in bad}, key=str)
+    rows = [[a or "none offered", share(helped(c) for c in bad if c.remedy == a)] for a in actions]
+    print_table(["First remedy", "Helped"], [["All", share(map(helped, bad))], *rows])
+
+
+def print_coverage(cases: Sequence[Case]) -> None:
+    def covers(case: Case, gap: str, truth: float) -> bool:
+        low, high = case.diagnosis[gap]["interval"]
+        return bool(low <= truth <= high)
+
+    print_section("Intervals", "How often the 90% interval holds the truth, over all cases.")
+    # `evaluate` is calibrated and the default job's gaps are not, so its truth is another model's.
+    cases = [case for case in cases if case.model != "default"]
+    reachable = [c for c in cases if c.level(c.best_tried - c.best_loss) == "low"]
+    print(f"\n- Variance: {share(covers(c, 'variance', c.variance) for c in cases)}.")
+    for name, chosen in [("on any task", cases), ("where some model came near it", reachable)]:
+        covered = share(covers(case, "bias", case.bias) for case in chosen)
+        print(f"- Bias over the best possible loss, {name}: {covered}.")
+
+
+def print_faults(cases: Sequence[Case], faults: Sequence[dict[str, set[str]]]) -> None:
+    print_section(
+        "Data faults", "Each planted once in each of some tasks; and raised on any clean task."
+    )
+    clean: dict[str, set[str]] = {f"control {i}": found["none"] for i, found in enumerate(faults)}
+    for case in cases:
+        clean.setdefault(case.task, set()).update(f["code"] for f in case.diagnosis["findings"])
+    rows = [
+        [
+            code,
+            share(code in found[code] for found in faults),
+            share(code in c for c in clean.values()),
+        ]
+        for code in FAULTS
+    ]
+    print_table(["Finding", "Found when planted", "Raised on a clean task"], rows)
+
+
+if __name__ == "__main__":
+    main()
