@@ -64,7 +64,7 @@ pub(super) fn stopping_rule() -> Value {
 
 /// Where `tuned` differs from `plain`. `docs/accuracy.md` has what each part is worth.
 fn tuned(draft: &Spec, shape: &DataShape) -> Value {
-    let rows = shape.train_rows;
+    let (rows, has_classes) = (shape.train_rows, draft.task == Task::Classification);
     // Equal batches, so that no epoch ends on a noisy step from a few rows.
     let steps_per_epoch = rows.div_ceil((rows / 12).clamp(32, 256));
     let batch_size = rows.div_ceil(steps_per_epoch).max(2);
@@ -92,7 +92,9 @@ fn tuned(draft: &Spec, shape: &DataShape) -> Value {
         },
         "regularization": {
             "weight_decay": 0.25,
-            "dropout": if draft.task == Task::Regression { 0.1 } else { 0.15 },
+            "dropout": if has_classes { 0.15 } else { 0.1 },
+            // Keeps the logits bounded, so that one wrong label cannot cost a great deal.
+            "label_smoothing": if has_classes { 0.01 } else { 0.0 },
         },
         "early_stopping": {
             "patience": (400 / steps_per_epoch).clamp(10, 30),
@@ -108,7 +110,7 @@ fn tuned(draft: &Spec, shape: &DataShape) -> Value {
                 "features": {"scaling": "standard", "category_scale": 1},
                 "model": {"ensemble": 1, "embedding_bins": 0},
                 "optimizer": {"learning_rate": 0.01},
-            "regularization": {"weight_decay": 0, "dropout": 0},
+            "regularization": {"weight_decay": 0, "dropout": 0, "label_smoothing": 0},
             }),
         );
     }
