@@ -25,6 +25,7 @@ CREATE TABLE jobs (
     status             TEXT NOT NULL DEFAULT 'queued',
     attempt            INTEGER NOT NULL DEFAULT 0, -- Raised by a claim; every later write checks it.
     cancel_requested   INTEGER NOT NULL DEFAULT 0,
+    out_of_time        INTEGER NOT NULL DEFAULT 0, -- Its study's time limit has passed.
     suspect            INTEGER NOT NULL DEFAULT 0, -- Crashes that it was running in since it last advanced.
     crashes            INTEGER NOT NULL DEFAULT 0, -- Those of them in which it was rerun, and alone.
     memory_bytes       INTEGER NOT NULL,           -- What a run must reserve.
@@ -38,6 +39,7 @@ CREATE TABLE jobs (
     validation_dataset BLOB,
     test_dataset       BLOB,
     study              BLOB,
+    hurdles            TEXT NOT NULL,              -- The losses that a trial must reach, or be pruned.
     name               TEXT,
     split_id           TEXT NOT NULL,
     test_id            TEXT NOT NULL,              -- Jobs with the same test rows share it.
@@ -56,7 +58,7 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_in_queue ON jobs (suspect DESC, seq) WHERE status = 'queued';
 CREATE INDEX jobs_by_status ON jobs (status);
 CREATE INDEX jobs_by_dataset ON jobs (dataset);
-CREATE INDEX jobs_by_study ON jobs (study) WHERE study IS NOT NULL;
+CREATE INDEX jobs_by_study ON jobs (study, status) WHERE study IS NOT NULL;
 CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;
 CREATE INDEX jobs_by_loss ON jobs (coalesce(1.0 * json_extract(result, '$.validation.loss'), 9e999));
 CREATE UNIQUE INDEX jobs_by_key ON jobs (idempotency_key) WHERE idempotency_key IS NOT NULL;
@@ -99,8 +101,44 @@ CREATE TABLE metrics (
     PRIMARY KEY (job, last_epoch)
 ) STRICT;
 
--- A job's model and checkpoint, and a dataset's probes. A small one is held here, where it shares the
--- commit's one sync; a large one is a file, so that it does not hold up the only writer.
+CREATE TABLE studies (
+    seq                INTEGER PRIMARY KEY AUTOINCREMENT,
+    id                 BLOB NOT NULL UNIQUE,
+    kind               TEXT NOT NULL,
+    status             TEXT NOT NULL DEFAULT 'queued',
+    cancel_requested   INTEGER NOT NULL DEFAULT 0,
+    n_jobs             INTEGER,       -- As planned, if that is known.
+    time_limit_s       REAL,
+    dataset            BLOB NOT NULL, -- These three cannot be deleted until the study has ended.
+    validation_dataset BLOB,
+    test_dataset       BLOB,
+    idempotency_key    TEXT,
+    fingerprint        TEXT,
+    created_at         TEXT NOT NULL,
+    started_at         TEXT,
+    finished_at        TEXT,
+    spec               TEXT NOT NULL,
+    warnings           TEXT NOT NULL,
+    result             TEXT,
+    error              TEXT,
+    setup              TEXT NOT NULL  -- With its proposals, all that is needed to carry on.
+) STRICT;
+
+CREATE INDEX studies_by_status ON studies (status);
+CREATE UNIQUE INDEX studies_by_key ON studies (idempotency_key) WHERE idempotency_key IS NOT NULL;
+
+-- Each job that a study asked for, in order. One whose settings were refused has no job.
+CREATE TABLE proposals (
+    study    BLOB NOT NULL REFERENCES studies (id) ON DELETE CASCADE,
+    ordinal  INTEGER NOT NULL,
+    job      BLOB,
+    refusal  TEXT,
+    proposal TEXT NOT NULL,
+    PRIMARY KEY (study, ordinal)
+) STRICT;
+
+-- A job's model, checkpoint and record, and a dataset's probes. A small one is held here, where it
+-- shares the commit's one sync; a large one is a file, so that it does not hold up the only writer.
 CREATE TABLE artifacts (
     owner BLOB NOT NULL,
     name  TEXT NOT NULL,

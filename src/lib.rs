@@ -3,6 +3,7 @@
 //! ```text
 //! cli → client → instance → http → service → store → domain
 //!                                  service → run   → domain
+//!                                  service → study → domain
 //! ```
 
 mod cache;
@@ -14,3 +15,4 @@ pub mod instance;
 pub mod run;
 pub mod service;
 pub mod store;
+pub mod study;

@@ -14,6 +14,8 @@ use super::{Document, Problem};
 pub struct Job {
     pub id: Uuid,
     pub status: Status,
+    /// The study that it belongs to.
+    pub study: Option<Uuid>,
     /// Every setting, resolved. It can be posted again.
     #[schema(value_type = Spec)]
     pub spec: Document,

@@ -1,16 +1,20 @@
-//! What every layer speaks of: datasets, jobs, runs and errors. No HTTP, SQL or files.
+//! What every layer speaks of: datasets, jobs, studies, runs and errors. No HTTP, SQL or files.
 
 mod dataset;
 mod job;
 mod page;
 mod problem;
 mod run;
+mod study;
 
 pub use dataset::Dataset;
 pub use job::{Job, JobFilter, Phase, Progress, Sort, Status};
 pub use page::{Cursor, Page};
 pub use problem::{Problem, Result};
-pub use run::{Checkpoint, Claim, Directive, Ending, Lease, Outcome, Report};
+pub use run::{Checkpoint, Claim, Directive, Ending, Hurdle, Lease, Outcome, Report};
+pub use study::{
+    AppliedRemedy, Member, MemberJob, Proposal, Study, StudyFilter, StudyKind, StudyProgress,
+};
 
 /// JSON that is stored and served as it was first written, so old jobs outlive changes to its type.
 pub type Document = Box<serde_json::value::RawValue>;

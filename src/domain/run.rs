@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use fitwell_engine::{EpochMetrics, StoppedBy};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Document, Phase, Problem, Status};
@@ -23,6 +24,16 @@ pub struct Claim {
     /// 0 if there is no checkpoint.
     pub checkpoint_epoch: u32,
     pub cancel_requested: bool,
+    /// A job of a study also leaves a record.
+    pub study: Option<Uuid>,
+    pub hurdles: Vec<Hurdle>,
+}
+
+/// A trial is pruned at this epoch unless its validation loss has been this low.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Hurdle {
+    pub epoch: u32,
+    pub loss: f64,
 }
 
 /// What happened since the last report. Making one twice is harmless.
@@ -68,7 +79,7 @@ pub struct Outcome {
 
 #[derive(Debug)]
 pub enum Ending {
-    Succeeded { model: Bytes, result: Document, diagnosis: Document },
+    Succeeded { model: Bytes, result: Document, diagnosis: Document, record: Option<Bytes> },
     Cancelled { model: Bytes, result: Document },
     Failed(Problem),
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{FromRequestParts, MatchedPath, Path, Request, State};
 use axum::http::request::Parts;
@@ -17,6 +18,7 @@ use uuid::Uuid;
 use crate::domain::{Cursor, Idempotency, Problem, Result, suggestion};
 
 const MAX_KEY_BYTES: usize = 255;
+const MAX_WAIT_S: f64 = 60.0;
 
 /// The `{id}` of a path. One that is no UUID names nothing, and so is a 404 like any other.
 #[derive(IntoParams)]
@@ -84,6 +86,26 @@ pub struct After {
     pub after: Option<Cursor>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Wait {
+    /// Answer as soon as it has ended, or after this many seconds. More than 60 counts as 60.
+    #[param(minimum = 0)]
+    wait: Option<f64>,
+}
+
+impl Wait {
+    pub fn get(&self) -> Result<Duration> {
+        match self.wait.unwrap_or(0.0) {
+            seconds @ 0.0.. => Ok(Duration::from_secs_f64(seconds.min(MAX_WAIT_S))),
+            other => Err(Problem::invalid_parameter(
+                "wait",
+                format_args!("must be at least 0, but is {other}"),
+            )),
+        }
+    }
+}
+
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
 pub struct IdempotencyKey {
@@ -98,6 +120,15 @@ impl IdempotencyKey {
         let key = self.key?;
         let fingerprint = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(request().as_bytes()));
         Some(Idempotency { key, fingerprint })
+    }
+
+    /// The order of an object's members makes no difference.
+    pub fn of_json(self, body: &Value) -> Option<Idempotency> {
+        self.of(|| {
+            let mut canonical = body.clone();
+            canonical.sort_all_objects();
+            canonical.to_string()
+        })
     }
 }
 

@@ -6,18 +6,18 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
-use axum::response::sse::{self, KeepAlive, Sse};
 use fitwell_engine::Diagnosis;
-use futures_util::StreamExt;
+use futures_util::TryStreamExt;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::App;
+use super::events::{event_stream, last_event_id, named};
 use super::extract::{Id, Limit, Query};
 use super::openapi::MetricsPage;
-use crate::domain::{Document, Page, Problem, Result};
+use crate::domain::{Document, Page, Result};
 use crate::service::{Curves, Event, Service};
 
 pub fn router() -> OpenApiRouter<App> {
@@ -61,23 +61,13 @@ async fn stream_events(
     Query(AfterEpoch { after }): Query<AfterEpoch>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse> {
-    let last_seen = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
-        let epoch = id.to_str().ok().and_then(|id| id.parse().ok());
-        epoch.ok_or_else(|| Problem::invalid_parameter("Last-Event-ID", "must be an epoch"))
-    });
-    let after = last_seen.transpose()?.or(after).unwrap_or(0);
-    let events = service.events(id, after).await?.map(|event| {
-        let named = |name| sse::Event::default().event(name);
-        match event {
-            Ok(Event::Epoch { epoch, metrics }) => {
-                Ok(named("epoch").id(epoch.to_string()).data(metrics.get()))
-            }
-            Ok(Event::End(job)) => named("end").json_data(job),
-            Err(problem) => named("problem").json_data(problem),
+    let after = last_event_id(&headers)?.or(after).unwrap_or(0);
+    Ok(event_stream(service.events(id, after).await?.map_ok(|event| match event {
+        Event::Epoch { epoch, metrics } => {
+            Ok(named("epoch").id(epoch.to_string()).data(metrics.get()))
         }
-    });
-    // The header keeps nginx from holding events back.
-    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())))
+        Event::End(job) => named("end").json_data(job),
+    })))
 }
 
 /// Read the learning curves: the metrics as columns.

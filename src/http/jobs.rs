@@ -1,7 +1,6 @@
 //! `/v1/jobs`: submit, read, cancel and delete.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -13,13 +12,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::body::JsonBody;
-use super::extract::{After, Id, IdempotencyKey, Limit, Query};
+use super::extract::{After, Id, IdempotencyKey, Limit, Query, Wait};
 use super::openapi::{JobPage, JobRequest};
 use super::{App, created};
-use crate::domain::{Cursor, Job, JobFilter, Page, Problem, Result};
+use crate::domain::{Cursor, Job, JobFilter, Page, Result};
 use crate::service::{Resolved, Service};
-
-const MAX_WAIT_S: f64 = 60.0;
 
 pub fn router() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -33,26 +30,6 @@ pub fn router() -> OpenApiRouter<App> {
 struct DryRun {
     /// Check the job and resolve its settings, but store and train nothing.
     dry_run: Option<bool>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Wait {
-    /// Answer as soon as the job has ended, or after this many seconds. More than 60 counts as 60.
-    #[param(minimum = 0)]
-    wait: Option<f64>,
-}
-
-impl Wait {
-    fn get(&self) -> Result<Duration> {
-        match self.wait.unwrap_or(0.0) {
-            seconds @ 0.0.. => Ok(Duration::from_secs_f64(seconds.min(MAX_WAIT_S))),
-            other => Err(Problem::invalid_parameter(
-                "wait",
-                format_args!("must be at least 0, but is {other}"),
-            )),
-        }
-    }
 }
 
 /// Submit a job.
@@ -73,11 +50,7 @@ async fn create_job(
     if dry_run == Some(true) {
         return Ok(Json(service.dry_run(body).await?).into_response());
     }
-    let idempotency = key.of(|| {
-        let mut canonical = body.clone();
-        canonical.sort_all_objects();
-        canonical.to_string()
-    });
+    let idempotency = key.of_json(&body);
     let job = service.submit(body, idempotency).await?;
     Ok(created(StatusCode::ACCEPTED, format!("/v1/jobs/{}", job.id), job))
 }

@@ -3,6 +3,7 @@
 mod body;
 mod datasets;
 mod error;
+mod events;
 mod extract;
 mod following;
 mod guard;
@@ -13,6 +14,7 @@ mod models;
 mod observe;
 mod openapi;
 mod predictions;
+mod studies;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,6 +61,7 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
         .merge(jobs::router())
         .merge(following::router())
         .merge(models::router())
+        .merge(studies::router())
         .merge(health::router())
         .split_for_parts();
     let description = openapi::complete(&description);

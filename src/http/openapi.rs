@@ -8,18 +8,20 @@ use utoipa::{OpenApi, ToSchema};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::error::PROBLEM_JSON;
-use crate::domain::{Dataset, Job, Problem};
+use crate::domain::{Dataset, Job, Problem, Study};
+use crate::study::StudyResult;
 
 const SCHEMA_PREFIX: &str = "#/components/schemas/";
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "fitwell", license(name = "MIT OR Apache-2.0", identifier = "MIT OR Apache-2.0")),
-    components(schemas(Problem)),
+    components(schemas(Problem, StudyResult)),
     tags(
         (name = "datasets", description = "The tables to learn from."),
         (name = "jobs", description = "Training, and what it found."),
         (name = "models", description = "Using what a job trained."),
+        (name = "studies", description = "Experiments made of jobs."),
         (name = "operations", description = "Running the service."),
     )
 )]
@@ -35,7 +37,7 @@ pub fn docs(description: Value) -> SwaggerUi {
     SwaggerUi::new("/docs").external_url_unchecked("/openapi.json", description).config(config)
 }
 
-/// Adds the errors, the token and the job request's schema.
+/// Adds the errors, the token, the job request's schema and those within a study.
 pub fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
     let mut description = json!(generated);
     let problem = json!({PROBLEM_JSON: {"schema": {"$ref": format!("{SCHEMA_PREFIX}Problem")}}});
@@ -59,6 +61,10 @@ pub fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
     request["description"] =
         json!("A job's settings. One that is left out comes from the `preset`.");
     components["schemas"]["JobRequest"] = request;
+    let schema = |name| json!({"$ref": format!("{SCHEMA_PREFIX}{name}")});
+    let study = &mut components["schemas"]["Study"]["properties"];
+    study["spec"] = schema("StudySpec");
+    study["result"] = json!({"anyOf": [{"type": "null"}, schema("StudyResult")]});
     description
 }
 
@@ -122,5 +128,6 @@ macro_rules! page {
 
 page!(DatasetPage, Dataset, String);
 page!(JobPage, Job, String);
+page!(StudyPage, Study, String);
 page!(MetricsPage, EpochMetrics, u32);
 page!(RowPage, BTreeMap<String, Value>, u64);

@@ -51,7 +51,8 @@ impl<C: Coordinator> Attempt<'_, C> {
             return Ok(None);
         };
         self.link.begin_diagnosing();
-        match work.spec.probe_key().filter(|_| self.link.stop().is_none()) {
+        let is_cancelled = self.link.stop() == Some(StoppedBy::Cancelled);
+        match work.spec.probe_key().filter(|_| !is_cancelled) {
             Some(key) => self.probe_and_conclude(&work, trained, &key).await,
             None => self.stage(&work, move |work| work.conclude(&trained, None).map(Some)).await,
         }

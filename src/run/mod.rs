@@ -141,7 +141,7 @@ async fn dispatch<C: Coordinator>(coordinator: Arc<C>, shared: Arc<Shared>, task
 }
 
 /// Makes a call until it succeeds or fails for good. So a full disk pauses a job, and loses nothing.
-async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
+pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
     loop {
         match call().await {
             Err(problem) if problem.is_transient() => tokio::time::sleep(RETRY_DELAY).await,

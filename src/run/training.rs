@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use fitwell_engine::{Data, Probe, Sources, Spec, StoppedBy, Trained, Trainer};
+use fitwell_engine::{Data, Probe, Record, Scores, Sources, Spec, StoppedBy, Trained, Trainer};
 
 use super::Shared;
 use super::link::Link;
-use crate::domain::{Claim, Ending, Result, document};
+use crate::domain::{Claim, Ending, Hurdle, Result, document};
 
 pub struct Work {
     pub shared: Arc<Shared>,
@@ -28,6 +28,8 @@ impl Work {
         link.begin_training(data.train_rows() as u64);
         let (mut trainer, mut epoch) = self.resume(data, checkpoint);
         let time_limit_s = spec.time_limit_s.unwrap_or(f64::INFINITY);
+        // Unknown after a checkpoint, and 0 clears every hurdle.
+        let mut lowest_loss = if epoch == 0 { f64::INFINITY } else { 0.0 };
 
         let stopped_by = loop {
             if let Some(reason) = trainer.stopped_by() {
@@ -63,8 +65,13 @@ impl Work {
             let n_epochs_left = spec.optimizer.epochs.saturating_sub(epoch);
             let eta_s = metrics.elapsed_s / f64::from(epoch) * f64::from(n_epochs_left);
             let eta_s = eta_s.min(time_limit_s - metrics.elapsed_s).max(0.0);
+            lowest_loss = lowest_loss.min(metrics.validation.as_ref().map_or(0.0, Scores::cost));
             if link.push_epoch(metrics, eta_s) {
                 link.push_checkpoint(epoch, || trainer.checkpoint());
+            }
+            let is_missed = |hurdle: &Hurdle| hurdle.epoch == epoch && lowest_loss > hurdle.loss;
+            if epoch >= self.claim.reported_epoch && self.claim.hurdles.iter().any(is_missed) {
+                break trainer.stopped_by().unwrap_or(StoppedBy::Pruned);
             }
         };
         Ok(Some(trainer.finish(stopped_by, shared.threads(spec))?))
@@ -89,7 +96,8 @@ impl Work {
             return Ok(Ending::Cancelled { model, result });
         }
         let diagnosis = document(&fitwell_engine::diagnose(&self.spec, trained, probe))?;
-        Ok(Ending::Succeeded { model, result, diagnosis })
+        let record = self.claim.study.map(|_| Record::of(trained).to_bytes().into());
+        Ok(Ending::Succeeded { model, result, diagnosis, record })
     }
 
     pub fn must_leave(&self) -> bool {

@@ -23,6 +23,7 @@ impl Coordinator for Service {
             };
             if let Some(claim) = self.store.claim(vacancy).await? {
                 self.watchers.notify(claim.lease.job);
+                self.wake_study(claim.study);
                 let memory = self.budget.reserve_for_job(claim.memory_bytes).await.ok();
                 return Ok((claim, memory));
             }
@@ -68,6 +69,7 @@ impl Coordinator for Service {
             }
             self.telemetry.epochs_trained(&outcome.last_report, recorded.n_new_epochs);
             self.job_ended(lease.job, outcome.ending.status());
+            self.wake_study(recorded.study);
         }
         Ok(())
     }

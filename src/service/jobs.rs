@@ -17,7 +17,7 @@ use crate::domain::{Cursor, Document, Idempotency, Job, JobFilter, Page, Problem
 use crate::store::NewJob;
 
 /// How long a cancel waits for the run to end, so that its answer usually shows the job ended.
-const CANCEL_WAIT: Duration = Duration::from_secs(5);
+pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(5);
 const EVENTS_PER_READ: usize = 1000;
 
 /// What a job would be, had it been submitted.
@@ -40,7 +40,12 @@ impl Service {
             return Ok(earlier);
         }
         let submit = async {
-            let new = NewJob { plan: &self.plan(body).await?, idempotency: idempotency.as_ref() };
+            let new = NewJob {
+                plan: &self.plan(body).await?,
+                idempotency: idempotency.as_ref(),
+                study: None,
+                hurdles: &[],
+            };
             self.store.insert_job(new, self.settings.max_queued_jobs).await
         };
         let job = submit.await.map_err(invalid_job)?;
@@ -54,7 +59,7 @@ impl Service {
     }
 
     /// Makes every check that can be made before training.
-    async fn plan(&self, body: Value) -> Result<Plan> {
+    pub(super) async fn plan(&self, body: Value) -> Result<Plan> {
         let request = Request::parse(body)?;
         let sources = self.sources(&request.datasets()).await?;
         let plan = blocking(move || Ok(fitwell_engine::plan(&request, &sources)?)).await?;
@@ -64,17 +69,28 @@ impl Service {
 
     /// The job as soon as it has ended, or as it is after `wait`.
     pub async fn job(&self, id: Uuid, wait: Duration) -> Result<Job> {
+        self.wait_for(id, wait, || self.store.job(id), |job| job.status).await
+    }
+
+    /// Reads a job or a study until it has ended, or `wait` is over.
+    pub(super) async fn wait_for<T, F: Future<Output = Result<T>>>(
+        &self,
+        id: Uuid,
+        wait: Duration,
+        read: impl Fn() -> F,
+        status: fn(&T) -> Status,
+    ) -> Result<T> {
         if wait.is_zero() {
-            return self.store.job(id).await;
+            return read().await;
         }
         let deadline = tokio::time::Instant::now() + wait;
         let mut watch = self.watchers.watch(id);
         loop {
-            let job = self.store.job(id).await?;
-            if job.status.has_ended()
+            let found = read().await?;
+            if status(&found).has_ended()
                 || tokio::time::timeout_at(deadline, self.changed(&mut watch)).await != Ok(true)
             {
-                return Ok(job);
+                return Ok(found);
             }
         }
     }
@@ -148,16 +164,29 @@ impl Service {
             (Status::Queued, Status::Cancelled) => self.job_ended(id, Status::Cancelled),
             _ => {}
         }
-        self.job(id, CANCEL_WAIT).await
+        let job = self.job(id, CANCEL_WAIT).await?;
+        self.wake_study(job.study);
+        Ok(job)
     }
 
     /// A run that is under way finds its lease gone at its next report.
     pub async fn delete_job(&self, id: Uuid) -> Result<()> {
         self.store.delete_job(id).await?;
+        self.job_deleted(id);
+        Ok(())
+    }
+
+    pub(super) fn job_deleted(&self, id: Uuid) {
         self.models.remove(&id);
         self.watchers.notify(id);
         self.queue_changed.notify_one();
-        Ok(())
+    }
+
+    /// Tells a job's study, if it has one, that the job has begun or ended.
+    pub(super) fn wake_study(&self, study: Option<Uuid>) {
+        if let Some(study) = study {
+            self.watchers.notify(study);
+        }
     }
 
     pub(super) fn job_ended(&self, id: Uuid, status: Status) {
@@ -168,7 +197,7 @@ impl Service {
     }
 
     /// False if the service is stopping instead.
-    async fn changed(&self, watch: &mut Watch) -> bool {
+    pub(super) async fn changed(&self, watch: &mut Watch) -> bool {
         self.stopping.run_until_cancelled(watch.changed()).await.is_some()
     }
 }

@@ -1,11 +1,14 @@
-//! What the API does, apart from HTTP: datasets, jobs, models, and the memory that they share.
+//! What the API does, apart from HTTP: datasets, jobs, studies, models, and the memory that they share.
 
 mod coordinator;
 mod curves;
 mod datasets;
+mod driver;
 mod jobs;
+mod judging;
 mod memory;
 mod models;
+mod studies;
 mod telemetry;
 mod upload;
 mod watch;
@@ -20,6 +23,7 @@ use fitwell_engine::Model;
 pub use jobs::{Event, Resolved};
 pub use memory::{Budget, machine_memory_bytes};
 pub use models::{EvaluateRequest, Evaluated, PredictRequest, Predicted};
+pub use studies::StudyEvent;
 pub use telemetry::Telemetry;
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
@@ -69,19 +73,20 @@ pub struct Service {
 }
 
 impl Service {
+    /// Opens the data directory, and carries on its unfinished studies.
     pub async fn open(
         ownership: Ownership,
         settings: Settings,
         scope: Scope,
     ) -> anyhow::Result<Arc<Self>> {
         let store = Store::open(&ownership).await?;
-        let claims_after_seq = match scope {
-            Scope::AllJobs => 0,
-            Scope::NewJobs => store.last_job_seq().await?,
+        let (claims_after_seq, studies) = match scope {
+            Scope::AllJobs => (0, store.unfinished_studies().await?),
+            Scope::NewJobs => (store.last_job_seq().await?, Vec::new()),
         };
         let queue_changed = Arc::new(Notify::new());
         let budget = Budget::new(settings.memory_bytes, queue_changed.clone());
-        Ok(Arc::new(Self {
+        let service = Arc::new(Self {
             store,
             settings,
             models: Cache::new(budget.cache_bytes(), Model::bytes),
@@ -93,7 +98,9 @@ impl Service {
             telemetry: Telemetry::default(),
             stopping: CancellationToken::new(),
             _ownership: ownership,
-        }))
+        });
+        studies.into_iter().for_each(|study| service.start_driver(study));
+        Ok(service)
     }
 
     pub fn budget(&self) -> &Budget {

@@ -1,4 +1,4 @@
-//! Wakes whoever is waiting on a job when it changes, so that nobody polls the database.
+//! Wakes whoever is waiting on a job or a study when it changes, so that nobody polls the database.
 
 use std::collections::HashMap;
 use std::sync::Arc;

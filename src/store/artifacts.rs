@@ -1,4 +1,4 @@
-//! Models, checkpoints and probes: bytes that belong to a job or to a dataset.
+//! Models, checkpoints, records and probes: bytes that belong to a job or to a dataset.
 
 use std::collections::HashSet;
 use std::io;
@@ -13,6 +13,7 @@ use crate::domain::Result;
 
 pub(super) const MODEL: &str = "model";
 pub(super) const CHECKPOINT: &str = "checkpoint";
+pub(super) const RECORD: &str = "record";
 
 /// Up to this size, writing the bytes through SQLite costs less than a file's two syncs.
 const MAX_INLINE_BYTES: usize = 512 << 10;
@@ -30,6 +31,10 @@ impl Store {
 
     pub async fn checkpoint(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
         self.artifact(job, CHECKPOINT).await
+    }
+
+    pub async fn record(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
+        self.artifact(job, RECORD).await
     }
 
     pub async fn probe(&self, dataset: Uuid, key: &str) -> Result<Option<Vec<u8>>> {

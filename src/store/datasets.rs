@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use fitwell_engine::DatasetIds;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteExecutor};
 use uuid::Uuid;
@@ -87,16 +88,18 @@ impl Store {
     pub async fn delete_dataset(&self, id: Uuid) -> Result<()> {
         self.making_room(|| async move {
             let mut write = self.write(Durability::Synced).await?;
-            let user: Option<Uuid> = sqlx::query_scalar(
-                "SELECT id FROM jobs WHERE status IN ('queued', 'running')
-                 AND ? IN (+dataset, validation_dataset, test_dataset) LIMIT 1",
+            let user: Option<(String, Uuid)> = sqlx::query_as(
+                "SELECT 'study', id FROM studies WHERE status IN ('queued', 'running')
+                 AND ?1 IN (dataset, validation_dataset, test_dataset)
+                 UNION ALL SELECT 'job', id FROM jobs WHERE status IN ('queued', 'running')
+                 AND ?1 IN (+dataset, validation_dataset, test_dataset) LIMIT 1",
             )
             .bind(id)
             .fetch_optional(write.sql())
             .await?;
-            if let Some(job) = user {
+            if let Some((kind, user)) = user {
                 let detail =
-                    format!("job {job} still needs this dataset; wait for it or cancel it");
+                    format!("{kind} {user} still needs this dataset; wait for it or cancel it");
                 return Err(Problem::new(409, "dataset_in_use", detail));
             }
             let delete = sqlx::query_scalar("DELETE FROM datasets WHERE id = ? RETURNING file");
@@ -110,6 +113,16 @@ impl Store {
 }
 
 impl Write {
+    /// One may have been deleted since a job was checked against it.
+    pub(super) async fn check_datasets(&mut self, datasets: &DatasetIds) -> Result<()> {
+        for id in [Some(datasets.main), datasets.validation, datasets.test].into_iter().flatten() {
+            if !self.has_dataset(id).await? {
+                return Err(Problem::unknown_dataset(datasets, id));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn has_dataset(&mut self, id: Uuid) -> Result<bool> {
         let query = sqlx::query("SELECT 1 FROM datasets WHERE id = ?").bind(id);
         Ok(query.fetch_optional(self.sql()).await?.is_some())

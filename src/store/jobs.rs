@@ -7,21 +7,23 @@ use uuid::Uuid;
 
 use super::{Durability, Store, Write, document, optional_document, same_request, variant};
 use crate::domain::{
-    Cursor, Document, Idempotency, Job, JobFilter, Page, Problem, Progress, Result, Sort, Status,
-    now,
+    Cursor, Document, Hurdle, Idempotency, Job, JobFilter, Page, Problem, Progress, Result, Sort,
+    Status, now,
 };
 
 /// All that [`job`] reads. It leaves out the diagnosis, which is large.
 macro_rules! job_columns {
     () => {
         "seq, id, status, phase, epoch, epochs, eta_s, memory_bytes, split_id, test_id, fingerprint,
-         created_at, started_at, finished_at, spec, warnings, result, error"
+         study, created_at, started_at, finished_at, spec, warnings, result, error"
     };
 }
 
 pub struct NewJob<'a> {
     pub plan: &'a Plan,
     pub idempotency: Option<&'a Idempotency>,
+    pub study: Option<Uuid>,
+    pub hurdles: &'a [Hurdle],
 }
 
 impl Store {
@@ -30,12 +32,7 @@ impl Store {
         if let Some(earlier) = made_under(write.sql(), new.idempotency).await? {
             return Ok(earlier);
         }
-        let count = sqlx::query_scalar("SELECT n_jobs FROM job_counts WHERE status = 'queued'");
-        let n_queued: u64 = count.fetch_one(write.sql()).await?;
-        if n_queued >= max_queued {
-            let detail = format!("the queue is at its limit of {max_queued} jobs; try again later");
-            return Err(Problem::new(429, "queue_full", detail));
-        }
+        write.check_queue(max_queued).await?;
         let job = write.insert_job(new).await?;
         write.commit().await?;
         Ok(job)
@@ -70,6 +67,18 @@ impl Store {
         Ok(Page::of(rows.iter().map(item).collect::<Result<_>>()?, limit))
     }
 
+    /// A study's jobs in the order in which they ended, after the first `skip`.
+    pub async fn ended_jobs_of(&self, study: Uuid, skip: u32) -> Result<Vec<Job>> {
+        let query = sqlx::query(concat!(
+            "SELECT ",
+            job_columns!(),
+            " FROM jobs WHERE seq IN (SELECT seq FROM jobs WHERE study = ? AND finished_at NOTNULL
+                                      ORDER BY finished_at, seq LIMIT 100 OFFSET ?)
+              ORDER BY finished_at, seq"
+        ));
+        query.bind(study).bind(skip).fetch_all(&self.readers).await?.iter().map(job).collect()
+    }
+
     pub async fn job_counts(&self) -> Result<Vec<(Status, i64)>> {
         let rows = sqlx::query("SELECT * FROM job_counts").fetch_all(&self.readers).await?;
         rows.iter().map(|row| Ok((variant(row, "status")?, row.try_get("n_jobs")?))).collect()
@@ -79,25 +88,23 @@ impl Store {
     /// Returns the status that the job had before, and has now.
     pub async fn cancel_job(&self, id: Uuid) -> Result<(Status, Status)> {
         let mut write = self.write(Durability::Synced).await?;
-        let query = sqlx::query("SELECT status, epoch FROM jobs WHERE id = ?").bind(id);
-        let row = found(query.fetch_optional(write.sql()).await?, id)?;
-        let before: Status = variant(&row, "status")?;
-        let after = if before == Status::Queued && row.try_get::<u32, _>("epoch")? == 0 {
-            write.end_job(id, Status::Cancelled, [None; 3]).await?;
-            Status::Cancelled
-        } else {
-            let request =
-                "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished_at ISNULL";
-            sqlx::query(request).bind(id).execute(write.sql()).await?;
-            before
-        };
+        let statuses = write.cancel_job(id).await?;
         write.commit().await?;
-        Ok((before, after))
+        Ok(statuses)
     }
 
     pub async fn delete_job(&self, id: Uuid) -> Result<()> {
         self.making_room(|| async move {
             let mut write = self.write(Durability::Synced).await?;
+            let query = sqlx::query_scalar(
+                "SELECT study FROM jobs JOIN studies ON studies.id = study
+                 WHERE jobs.id = ? AND studies.finished_at ISNULL",
+            );
+            if let Some::<Uuid>(study) = query.bind(id).fetch_optional(write.sql()).await? {
+                let detail =
+                    format!("study {study} still needs this job; wait for it or cancel it");
+                return Err(Problem::new(409, "job_in_use", detail));
+            }
             let delete = sqlx::query("DELETE FROM jobs WHERE id = ? RETURNING 1").bind(id);
             found(delete.fetch_optional(write.sql()).await?, id)?;
             write.delete_artifacts(id, None).await?;
@@ -122,19 +129,41 @@ impl Store {
 }
 
 impl Write {
-    async fn insert_job(&mut self, NewJob { plan, idempotency }: NewJob<'_>) -> Result<Job> {
-        let datasets = plan.spec.datasets();
-        // One may have been deleted since the job was checked against it.
-        for id in [Some(datasets.main), datasets.validation, datasets.test].into_iter().flatten() {
-            if !self.has_dataset(id).await? {
-                return Err(Problem::unknown_dataset(&datasets, id));
-            }
+    pub(super) async fn check_queue(&mut self, max_queued: u64) -> Result<()> {
+        let count = sqlx::query_scalar("SELECT n_jobs FROM job_counts WHERE status = 'queued'");
+        let n_queued: u64 = count.fetch_one(self.sql()).await?;
+        if n_queued >= max_queued {
+            let detail = format!("the queue is at its limit of {max_queued} jobs; try again later");
+            return Err(Problem::new(429, "queue_full", detail));
         }
+        Ok(())
+    }
+
+    pub(super) async fn cancel_job(&mut self, id: Uuid) -> Result<(Status, Status)> {
+        let query = sqlx::query("SELECT status, epoch FROM jobs WHERE id = ?").bind(id);
+        let row = found(query.fetch_optional(self.sql()).await?, id)?;
+        let before: Status = variant(&row, "status")?;
+        let after = if before == Status::Queued && row.try_get::<u32, _>("epoch")? == 0 {
+            self.end_job(id, Status::Cancelled, [None; 3]).await?;
+            Status::Cancelled
+        } else {
+            let request =
+                "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished_at ISNULL";
+            sqlx::query(request).bind(id).execute(self.sql()).await?;
+            before
+        };
+        Ok((before, after))
+    }
+
+    pub(super) async fn insert_job(&mut self, new: NewJob<'_>) -> Result<Job> {
+        let NewJob { plan, idempotency, study, hurdles } = new;
+        let datasets = plan.spec.datasets();
+        self.check_datasets(&datasets).await?;
         let row = sqlx::query(concat!(
             "INSERT INTO jobs (id, memory_bytes, epochs, dataset, validation_dataset, test_dataset,
                                name, split_id, test_id, idempotency_key, fingerprint, created_at,
-                               spec, warnings)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING ",
+                               spec, warnings, study, hurdles)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING ",
             job_columns!()
         ))
         .bind(Uuid::now_v7())
@@ -151,6 +180,8 @@ impl Write {
         .bind(now())
         .bind(serde_json::to_string(&plan.spec)?)
         .bind(serde_json::to_string(&plan.warnings)?)
+        .bind(study)
+        .bind(serde_json::to_string(hurdles)?)
         .fetch_one(self.sql())
         .await?;
         if !plan.spec.tags.is_empty() {
@@ -248,6 +279,7 @@ fn job(row: &SqliteRow) -> Result<Job> {
     Ok(Job {
         id: row.try_get("id")?,
         status: variant(row, "status")?,
+        study: row.try_get("study")?,
         spec: document(row, "spec")?,
         split_id: row.try_get("split_id")?,
         warnings: document(row, "warnings")?,

@@ -9,10 +9,12 @@ mod datasets;
 mod directory;
 mod files;
 mod jobs;
+mod members;
 mod metrics;
 mod queue;
 mod recent;
 mod schema;
+mod studies;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,11 +24,13 @@ pub use datasets::NewDataset;
 pub use directory::{Directory, Owner, Ownership};
 pub use files::Files;
 pub use jobs::NewJob;
+pub use members::Conclusion;
 pub use queue::{Recorded, Vacancy};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::value::RawValue;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow};
 use sqlx::{ConnectOptions, Row, Sqlite, SqliteConnection, SqlitePool, Transaction};
+pub use studies::NewStudy;
 use uuid::Uuid;
 
 use crate::domain::{Document, Idempotency, Job, Page, Problem, Result};
@@ -116,10 +120,10 @@ impl Store {
     }
 
     /// Runs a deletion, on a full disk too: it needs a little room before it can free any.
-    async fn making_room<F: Future<Output = Result<()>>>(
+    async fn making_room<T, F: Future<Output = Result<T>>>(
         &self,
         delete: impl Fn() -> F,
-    ) -> Result<()> {
+    ) -> Result<T> {
         let mut result = delete().await;
         if result.as_ref().is_err_and(Problem::is_disk_full) {
             self.files.blocking(Files::release_reserve).await?;

@@ -7,7 +7,7 @@ use fitwell_engine::StoppedBy;
 use sqlx::{Row, SqliteExecutor};
 use uuid::Uuid;
 
-use super::artifacts::{CHECKPOINT, MODEL};
+use super::artifacts::{CHECKPOINT, MODEL, RECORD};
 use super::{Durability, Store, Write, document};
 use crate::domain::{
     Claim, Directive, Ending, Lease, Outcome, Problem, Report, Result, Status, now,
@@ -32,10 +32,12 @@ pub struct Recorded {
     pub n_new_epochs: usize,
     /// The job is no longer a suspect, so others may be claimed again.
     pub cleared: bool,
+    pub study: Option<Uuid>,
 }
 
 impl Recorded {
-    const LAPSED: Self = Self { directive: Directive::Abandon, n_new_epochs: 0, cleared: false };
+    const LAPSED: Self =
+        Self { directive: Directive::Abandon, n_new_epochs: 0, cleared: false, study: None };
 }
 
 /// A running job whose lease is good.
@@ -45,6 +47,7 @@ struct Leased {
     checkpoint_epoch: u32,
     is_suspect: bool,
     directive: Directive,
+    study: Option<Uuid>,
 }
 
 impl Store {
@@ -58,7 +61,8 @@ impl Store {
                           WHERE status = 'queued' AND seq > ? ORDER BY suspect DESC, seq LIMIT 1)
                AND (memory_bytes <= ? OR memory_bytes > ?)
                AND NOT EXISTS (SELECT 1 FROM jobs WHERE status = 'running' AND suspect > 0)
-             RETURNING id, attempt, spec, memory_bytes, epoch, checkpoint_epoch, cancel_requested",
+             RETURNING id, attempt, spec, memory_bytes, epoch, checkpoint_epoch, cancel_requested,
+                       study, hurdles",
         )
         .bind(now())
         .bind(vacancy.after_seq)
@@ -66,6 +70,12 @@ impl Store {
         .bind(vacancy.max_bytes as i64)
         .fetch_optional(write.sql())
         .await?;
+        let study: Option<Uuid> = row.as_ref().map_or(Ok(None), |row| row.try_get("study"))?;
+        if let Some(study) = study {
+            let start = "UPDATE studies SET status = 'running', started_at = ?
+                         WHERE id = ? AND status = 'queued'";
+            sqlx::query(start).bind(now()).bind(study).execute(write.sql()).await?;
+        }
         write.commit().await?;
         let Some(row) = row else { return Ok(None) };
         Ok(Some(Claim {
@@ -75,6 +85,8 @@ impl Store {
             reported_epoch: row.try_get("epoch")?,
             checkpoint_epoch: row.try_get("checkpoint_epoch")?,
             cancel_requested: row.try_get("cancel_requested")?,
+            study,
+            hurdles: serde_json::from_str(row.try_get("hurdles")?)?,
         }))
     }
 
@@ -110,7 +122,7 @@ impl Store {
     pub async fn finish(&self, lease: Lease, outcome: &Outcome) -> Result<Recorded> {
         let error;
         let (model, documents) = match &outcome.ending {
-            Ending::Succeeded { model, result, diagnosis } => {
+            Ending::Succeeded { model, result, diagnosis, .. } => {
                 (Some(self.stage(model).await?), [Some(result.get()), Some(diagnosis.get()), None])
             }
             Ending::Cancelled { model, result } => {
@@ -121,12 +133,18 @@ impl Store {
                 (None, [None, None, Some(error.as_str())])
             }
         };
+        let record = match &outcome.ending {
+            Ending::Succeeded { record: Some(record), .. } => Some(self.stage(record).await?),
+            _ => None,
+        };
         let mut write = self.write(Durability::Synced).await?;
         let Some(job) = leased(write.sql(), lease).await? else { return Ok(Recorded::LAPSED) };
         let recorded = write.record(&job, &outcome.last_report).await?;
         write.end_job(lease.job, outcome.ending.status(), documents).await?;
-        if let Some(model) = model {
-            write.add_artifact(lease.job, MODEL, model).await?;
+        for (name, staged) in [(MODEL, model), (RECORD, record)] {
+            if let Some(staged) = staged {
+                write.add_artifact(lease.job, name, staged).await?;
+            }
         }
         write.commit().await?;
         Ok(recorded)
@@ -188,7 +206,12 @@ impl Write {
         .execute(self.sql())
         .await?;
         let cleared = job.is_suspect && has_advanced;
-        Ok(Recorded { directive: job.directive, n_new_epochs: new.len(), cleared })
+        Ok(Recorded {
+            directive: job.directive,
+            n_new_epochs: new.len(),
+            cleared,
+            study: job.study,
+        })
     }
 
     /// The one way for a job to end.
@@ -230,16 +253,19 @@ impl Write {
 
 async fn leased(sql: impl SqliteExecutor<'_>, lease: Lease) -> Result<Option<Leased>> {
     let row = sqlx::query_as(
-        "SELECT seq, epoch, checkpoint_epoch, suspect > 0, cancel_requested FROM jobs
-         WHERE id = ? AND attempt = ? AND status = 'running'",
+        "SELECT seq, epoch, checkpoint_epoch, suspect > 0, cancel_requested, out_of_time, study
+         FROM jobs WHERE id = ? AND attempt = ? AND status = 'running'",
     )
     .bind(lease.job)
     .bind(lease.attempt)
     .fetch_optional(sql)
     .await?;
-    Ok(row.map(|(seq, epoch, checkpoint_epoch, is_suspect, cancel)| {
-        let directive =
-            if cancel { Directive::Stop(StoppedBy::Cancelled) } else { Directive::Continue };
-        Leased { seq, epoch, checkpoint_epoch, is_suspect, directive }
+    Ok(row.map(|(seq, epoch, checkpoint_epoch, is_suspect, cancel, out_of_time, study)| {
+        let directive = match (cancel, out_of_time) {
+            (true, _) => Directive::Stop(StoppedBy::Cancelled),
+            (false, true) => Directive::Stop(StoppedBy::TimeLimit),
+            (false, false) => Directive::Continue,
+        };
+        Leased { seq, epoch, checkpoint_epoch, is_suspect, directive, study }
     }))
 }

@@ -2,17 +2,6 @@
 
 use crate::harness::*;
 
-/// Each event's name, id and data.
-fn events(answer: &Answer) -> Value {
-    assert_eq!((answer.status, answer.header("content-type")), (200, "text/event-stream"));
-    let event = |lines: &str| {
-        let field = |name| lines.lines().find_map(|line| line.strip_prefix(name));
-        let data: Value = serde_json::from_str(field("data: ")?).unwrap();
-        Some(json!({"event": field("event: "), "id": field("id: "), "data": data}))
-    };
-    answer.text.split("\n\n").filter_map(event).collect()
-}
-
 #[test]
 fn metrics_page_by_epoch_and_curves_hold_the_same_numbers() {
     let server = Server::start();

@@ -18,4 +18,6 @@ mod jobs;
 mod models;
 mod splits;
 mod stopping;
+mod studies;
+mod study_results;
 mod tuned;

@@ -17,7 +17,7 @@ mod team;
 mod train;
 
 pub use data::{Data, Sources, prepare};
-pub use diagnosis::{Diagnosis, Probe, Remedy, Verdict, diagnose, probe};
+pub use diagnosis::{Diagnosis, Probe, Remedy, Rival, Verdict, diagnose, diagnose_beside, probe};
 pub use error::Error;
 pub use fitwell_dataset::Warning;
 pub use kernel::peak_gflops;
@@ -25,4 +25,4 @@ pub use model::{EvaluateOptions, Evaluation, Model, Predictions};
 pub use plan::{Plan, plan};
 pub use score::Scores;
 pub use spec::{DatasetIds, Request, Spec};
-pub use train::{EpochMetrics, Interrupt, JobResult, StoppedBy, Trained, Trainer};
+pub use train::{EpochMetrics, Interrupt, JobResult, Record, StoppedBy, Trained, Trainer};

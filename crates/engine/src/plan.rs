@@ -31,6 +31,7 @@ pub struct Plan {
     pub test_id: String,
     /// The run's peak, its probe included.
     pub memory_bytes: u64,
+    pub train_rows: usize,
 }
 
 pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
@@ -78,6 +79,7 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
         split_id: digest(&(scored, &spec.target, spec.task, spec.target_transform)),
         test_id: digest(&identify(spec.split.test_dataset, &parts.test)),
         memory_bytes: memory_bytes as u64,
+        train_rows: parts.train.len(),
         spec,
         warnings,
     })

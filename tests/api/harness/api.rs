@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use ureq::http::{HeaderMap, Request};
 
-use super::{PATIENCE, Value, eventually, id, path};
+use super::{PATIENCE, Value, eventually, id, path, study_path};
 
 #[derive(Clone)]
 pub struct Api {
@@ -120,6 +120,34 @@ impl Api {
         let job = self.wait(&self.submit(body));
         assert_eq!(job["status"], "succeeded", "{}", job["error"]);
         job
+    }
+
+    /// The study as it was accepted.
+    #[track_caller]
+    pub fn submit_study(&self, body: &Value) -> Value {
+        self.post("/v1/studies", body).expect(202)
+    }
+
+    /// The study once it has ended, in whatever way.
+    #[track_caller]
+    pub fn wait_for_study(&self, study: &Value) -> Value {
+        let read = || self.get(&study_path(study, "?wait=60")).ok();
+        eventually(|| Some(read()).filter(|study| !study["finished_at"].is_null()))
+    }
+
+    /// The study once it has succeeded.
+    #[track_caller]
+    pub fn study(&self, body: &Value) -> Value {
+        let study = self.wait_for_study(&self.submit_study(body));
+        assert_eq!(study["status"], "succeeded", "{}", study["error"]);
+        study
+    }
+
+    /// The oldest first.
+    #[track_caller]
+    pub fn jobs_of(&self, study: &Value) -> Vec<Value> {
+        let mut jobs = self.all(&format!("/v1/jobs?sort=created_at&study={}", id(study)));
+        std::mem::take(jobs.as_array_mut().expect("a list"))
     }
 
     /// Every item of a list, page after page.

@@ -31,6 +31,22 @@ pub fn path(job: &Value, rest: &str) -> String {
     format!("/v1/jobs/{}{rest}", id(job))
 }
 
+/// A route of a study, such as `study_path(&study, "/cancel")`.
+pub fn study_path(study: &Value, rest: &str) -> String {
+    format!("/v1/studies/{}{rest}", id(study))
+}
+
+/// Each server-sent event's name, id and data.
+pub fn events(answer: &Answer) -> Value {
+    assert_eq!((answer.status, answer.header("content-type")), (200, "text/event-stream"));
+    let event = |lines: &str| {
+        let field = |name| lines.lines().find_map(|line| line.strip_prefix(name));
+        let data: Value = serde_json::from_str(field("data: ")?).unwrap();
+        Some(json!({"event": field("event: "), "id": field("id: "), "data": data}))
+    };
+    answer.text.split("\n\n").filter_map(event).collect()
+}
+
 /// `base` with `changes` merged in, field by field.
 pub fn with(mut base: Value, changes: Value) -> Value {
     let (true, Value::Object(members)) = (base.is_object(), &changes) else { return changes };

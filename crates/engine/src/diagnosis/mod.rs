@@ -8,6 +8,7 @@ mod findings;
 mod gaps;
 mod probe;
 mod remedies;
+mod rival;
 mod summary;
 
 use std::fmt;
@@ -22,6 +23,7 @@ use gaps::Gaps;
 
 pub use probe::{Probe, probe};
 pub use remedies::Remedy;
+pub use rival::{Rival, diagnose_beside};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
@@ -83,6 +85,8 @@ pub struct ReferenceOrigin {
 pub enum ReferenceSource {
     Probe,
     User,
+    /// A job of the same study did better than the probe or the user's figure.
+    Study,
     None,
 }
 

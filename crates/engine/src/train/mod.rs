@@ -4,6 +4,7 @@ mod checkpoint;
 mod finish;
 mod learner;
 mod recipe;
+mod record;
 mod stopping;
 #[cfg(test)]
 mod torch_tests;
@@ -30,6 +31,7 @@ use stopping::Stopper;
 pub(crate) use finish::RowScores;
 pub use finish::{JobResult, Trained};
 pub(crate) use recipe::memory_bytes;
+pub use record::Record;
 
 /// Asked about every millisecond whether to stop at once.
 pub type Interrupt<'a> = &'a (dyn Fn() -> bool + Sync);

@@ -1,0 +1,146 @@
+//! What a study keeps of a run besides its model: the curve, and the outputs on each held-out row.
+
+use std::sync::Arc;
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
+
+use super::finish::Evidence;
+use super::{CurvePoint, JobResult, RowScores, Trained};
+use crate::Error;
+use crate::data::{Data, Side};
+use crate::model::Model;
+
+const VERSION: u32 = 1;
+const DESCRIPTION: &str = "description.json";
+
+pub struct Record {
+    description: Description,
+    /// Of the validation rows: a class's number, or the standardised target.
+    predictions: Vec<f32>,
+    targets: Vec<f32>,
+    pub(crate) losses: Vec<f32>,
+    pub(crate) train_dev_losses: Vec<f32>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    version: u32,
+    curve: Vec<CurvePoint>,
+    dead_share: f64,
+    penalty: f64,
+    /// The mean and deviation that a regression's target was standardised by.
+    scaling: Option<(f64, f64)>,
+}
+
+impl Record {
+    pub fn of(trained: &Trained) -> Self {
+        let (evidence, target) = (&trained.evidence, &trained.model.scorer.target);
+        let losses = |rows: &Option<RowScores>| rows.as_ref().map(|rows| rows.losses.clone());
+        let predictions = evidence.validation.as_ref().map(|rows| rows.predictions.clone());
+        let targets = evidence.data.validation.as_ref().map(|side| side.targets.clone());
+        Self {
+            description: Description {
+                version: VERSION,
+                curve: evidence.curve.clone(),
+                dead_share: evidence.dead_share,
+                penalty: evidence.penalty,
+                scaling: target.classes.is_empty().then_some((target.mean, target.deviation)),
+            },
+            predictions: predictions.unwrap_or_default(),
+            targets: targets.unwrap_or_default(),
+            losses: losses(&evidence.validation).unwrap_or_default(),
+            train_dev_losses: losses(&evidence.train_dev).unwrap_or_default(),
+        }
+    }
+
+    /// Each epoch's (weighted) loss on the rows that early stopping watches.
+    pub fn held_out_curve(&self) -> Vec<f64> {
+        self.description.curve.iter().filter_map(|point| point.held_out).collect()
+    }
+
+    /// For each validation row: a class's number, or a number in the units that the loss squares.
+    pub fn predictions(&self) -> Vec<f64> {
+        self.unscaled(&self.predictions)
+    }
+
+    /// What [`Record::predictions`] should have been.
+    pub fn targets(&self) -> Vec<f64> {
+        self.unscaled(&self.targets)
+    }
+
+    /// Each validation row's loss, as losses are reported.
+    pub fn losses(&self) -> Vec<f64> {
+        let (_, deviation) = self.scaling();
+        self.losses.iter().map(|&loss| f64::from(loss) * deviation * deviation).collect()
+    }
+
+    fn scaling(&self) -> (f64, f64) {
+        self.description.scaling.unwrap_or((0.0, 1.0))
+    }
+
+    fn unscaled(&self, values: &[f32]) -> Vec<f64> {
+        let (mean, deviation) = self.scaling();
+        values.iter().map(|&value| f64::from(value) * deviation + mean).collect()
+    }
+
+    /// The run as it ended, as far as a diagnosis needs it. `data` is the job's own.
+    pub fn restore(self, data: Arc<Data>, model: Model, result: JobResult) -> Trained {
+        let score = |side: &Side| {
+            let outputs = model.outputs(&data.records, &side.rows, 1);
+            let (losses, predictions) = outputs.losses_and_predictions(&side.targets, 1.0);
+            RowScores { losses, predictions }
+        };
+        let validation = RowScores { losses: self.losses, predictions: self.predictions };
+        let evidence = Evidence {
+            curve: self.description.curve,
+            train: score(&data.train),
+            validation: data.validation.is_some().then_some(validation),
+            train_dev: data.train_dev.as_ref().map(score),
+            as_probe: Vec::new(),
+            dead_share: self.description.dead_share,
+            penalty: self.description.penalty,
+            data,
+        };
+        Trained { model, result, evidence }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let json = serde_json::to_vec(&self.description).expect("a description is plain data");
+        let arrays = [
+            ("predictions", &self.predictions),
+            ("targets", &self.targets),
+            ("losses", &self.losses),
+            ("train_dev_losses", &self.train_dev_losses),
+        ];
+        let mut parts = vec![(DESCRIPTION, Dtype::U8, json.len(), json)];
+        parts.extend(arrays.map(|(name, values)| {
+            (name, Dtype::F32, values.len(), values.iter().flat_map(|v| v.to_le_bytes()).collect())
+        }));
+        let tensors = parts.iter().map(|(name, kind, length, bytes)| {
+            (*name, TensorView::new(*kind, vec![*length], bytes).expect("the lengths agree"))
+        });
+        safetensors::serialize(tensors, None).expect("the views are consistent")
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let stored = SafeTensors::deserialize(bytes).map_err(Error::storage)?;
+        let part = |name| stored.tensor(name).map(|tensor| tensor.data()).map_err(Error::storage);
+        let description: Description =
+            serde_json::from_slice(part(DESCRIPTION)?).map_err(Error::storage)?;
+        if description.version != VERSION {
+            return Err(Error::storage("the record is from another release"));
+        }
+        let array = |name| -> Result<Vec<f32>, Error> {
+            Ok(part(name)?.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect())
+        };
+        Ok(Self {
+            description,
+            predictions: array("predictions")?,
+            targets: array("targets")?,
+            losses: array("losses")?,
+            train_dev_losses: array("train_dev_losses")?,
+        })
+    }
+}

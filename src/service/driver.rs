@@ -1,0 +1,127 @@
+//! Moves a study along. Whenever one of its jobs starts or ends, its task reads the database, asks
+//! `study` what follows, and writes that back. It holds no worker, and knows nothing that the
+//! database does not, so after any kind of stop a new task carries on.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fitwell_engine::Record;
+use futures_util::FutureExt;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::{Service, blocking};
+use crate::domain::{Member, Problem, Proposal, Result, Status, document};
+use crate::run::persist;
+use crate::store::Conclusion;
+use crate::study::Setup;
+
+impl Service {
+    pub(super) fn start_driver(self: &Arc<Self>, id: Uuid) {
+        let service = self.clone();
+        let drive = async move {
+            let driven = AssertUnwindSafe(persist(|| service.drive(id))).catch_unwind().await;
+            match driven.unwrap_or_else(|_| Err(Problem::internal("a study panicked"))) {
+                // It was deleted.
+                Ok(()) | Err(Problem { status: 404, .. }) => {}
+                Err(problem) => {
+                    let conclusion =
+                        Conclusion { result: None, error: Some(problem), diagnoses: Vec::new() };
+                    persist(|| service.store.conclude_study(id, &conclusion)).await.ok();
+                }
+            }
+            service.watchers.notify(id);
+        };
+        let drive = drive.instrument(tracing::info_span!(parent: None, "study", study = %id));
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(drive));
+    }
+
+    async fn drive(self: &Arc<Self>, id: Uuid) -> Result<()> {
+        let mut watch = self.watchers.watch(id);
+        let setup: Setup = serde_json::from_str(self.store.study_setup(id).await?.get())?;
+        let (mut members, mut has_called_time) = (Vec::new(), false);
+        loop {
+            let study = self.store.study(id).await?;
+            let left_s = setup.time_limit_s().zip(study.elapsed_s()).map(|(all, used)| all - used);
+            if !has_called_time && left_s.is_some_and(|left_s| left_s <= 0.0) {
+                self.store.call_time(id).await?.into_iter().for_each(|job| self.job_deleted(job));
+                has_called_time = true;
+            }
+            self.refresh(id, &setup, &mut members).await?;
+            let may_go_on = !study.cancel_requested && !has_called_time;
+            if let Some(proposal) = may_go_on.then(|| setup.next(&members)).flatten() {
+                self.propose(id, members.len() as u32, proposal).await?;
+            } else if members.iter().all(|member| member.status.has_ended()) {
+                return self.conclude(id, setup, members).await;
+            } else if let Some(left_s) = left_s.filter(|_| !has_called_time) {
+                tokio::time::timeout(Duration::from_secs_f64(left_s), watch.changed()).await.ok();
+            } else {
+                watch.changed().await;
+            }
+        }
+    }
+
+    /// A job that has ended never changes, so it is read only once.
+    async fn refresh(&self, id: Uuid, setup: &Setup, members: &mut Vec<Member>) -> Result<()> {
+        members.retain(|member| member.status.has_ended());
+        let known: Vec<u32> = members.iter().map(|member| member.ordinal).collect();
+        for mut member in self.store.members(id, &known).await? {
+            if setup.needs_curves() && member.status == Status::Succeeded {
+                member.curve = self.record(&member).await?.held_out_curve();
+            }
+            members.push(member);
+        }
+        members.sort_by_key(|member| member.ordinal);
+        Ok(())
+    }
+
+    async fn propose(&self, id: Uuid, ordinal: u32, proposal: Proposal) -> Result<()> {
+        let planned = match self.plan(proposal.body.clone()).await {
+            Err(problem) if problem.status != 422 => return Err(problem),
+            planned => planned.map_err(|problem| problem.titled("Invalid job")),
+        };
+        self.store.propose(id, ordinal, &proposal, &planned).await?;
+        self.queue_changed.notify_one();
+        Ok(())
+    }
+
+    async fn conclude(
+        self: &Arc<Self>,
+        id: Uuid,
+        setup: Setup,
+        mut members: Vec<Member>,
+    ) -> Result<()> {
+        // Judging again and summing up each need about as much as a job did.
+        let needed = members.iter().filter_map(|member| Some(member.job.as_ref()?.memory_bytes));
+        let _memory = self.budget.reserve_for_request(needed.max().unwrap_or(0)).await?;
+        let diagnoses = self.judge_again(&setup, &mut members).await?;
+        let error = failure(&members);
+        let (service, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let result = blocking(move || {
+            document(&setup.result(&members, &|member| runtime.block_on(service.record(member)))?)
+        });
+        let conclusion = Conclusion { result: Some(result.await?), error, diagnoses };
+        self.store.conclude_study(id, &conclusion).await?;
+        tracing::info!("study ended");
+        Ok(())
+    }
+
+    /// Of a job that succeeded. It is missing only if the study has just been deleted.
+    pub(super) async fn record(&self, member: &Member) -> Result<Record> {
+        let job = member.job_id().unwrap_or_default();
+        let bytes = self.store.record(job).await?.ok_or_else(|| Problem::not_found("job", job))?;
+        Ok(Record::from_bytes(&bytes)?)
+    }
+}
+
+/// A study fails only if none of its jobs succeeded, and then for the first one's reason.
+fn failure(members: &[Member]) -> Option<Problem> {
+    if members.iter().any(|member| member.status == Status::Succeeded) {
+        return None;
+    }
+    let cause = members.iter().find_map(|member| member.error.clone());
+    let cause = cause.unwrap_or_else(|| Problem::new(422, "jobs_cancelled", "each was cancelled"));
+    let detail = format!("no job of the study succeeded: {}", cause.detail);
+    Some(Problem { detail, ..cause }.titled("Study failed"))
+}

@@ -1,0 +1,143 @@
+//! Submitting, following, cancelling and deleting studies. `driver` moves them along.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fitwell_engine::Request;
+use futures_util::{Stream, TryStreamExt, stream};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::jobs::CANCEL_WAIT;
+use super::watch::Watch;
+use super::{Service, blocking};
+use crate::domain::{
+    Cursor, Idempotency, Job, Page, Problem, Result, Status, Study, StudyFilter, document,
+};
+use crate::store::NewStudy;
+use crate::study::{Setup, StudySpec, in_job};
+
+pub enum StudyEvent {
+    /// The job that was the `n_ended`th of the study to end.
+    Job {
+        n_ended: u32,
+        job: Box<Job>,
+    },
+    End(Box<Study>),
+}
+
+impl Service {
+    pub async fn submit_study(
+        self: Arc<Self>,
+        body: Value,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Study> {
+        if let Some(earlier) = self.store.study_made_under(idempotency.as_ref()).await? {
+            return Ok(earlier);
+        }
+        let submit = async {
+            let spec = StudySpec::parse(body)?;
+            let request = Request::parse(spec.job.clone()).map_err(|error| in_job(error.into()))?;
+            let sources = self.sources(&request.datasets()).await.map_err(in_job)?;
+            let service = self.clone();
+            let (setup, plan) = blocking(move || {
+                Setup::new(spec, &|body| {
+                    let plan = fitwell_engine::plan(&Request::parse(body)?, &sources)?;
+                    service.budget.check_job(plan.memory_bytes).map(|()| plan)
+                })
+            })
+            .await?;
+            let new = NewStudy {
+                plan: &plan,
+                spec: document(&setup.spec())?,
+                setup: document(&setup)?,
+                n_jobs: setup.n_jobs(),
+                time_limit_s: setup.time_limit_s(),
+                idempotency: idempotency.as_ref(),
+            };
+            self.store.insert_study(new, self.settings.max_queued_jobs).await
+        };
+        let (study, is_new) = submit.await.map_err(|problem| problem.titled("Invalid study"))?;
+        if is_new {
+            self.start_driver(study.id);
+        }
+        Ok(study)
+    }
+
+    /// The study as soon as it has ended, or as it is after `wait`.
+    pub async fn study(&self, id: Uuid, wait: Duration) -> Result<Study> {
+        self.wait_for(id, wait, || self.store.study(id), |study| study.status).await
+    }
+
+    pub async fn studies(
+        &self,
+        filter: &StudyFilter,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page<Study, Cursor>> {
+        self.store.studies(filter, after, limit).await
+    }
+
+    /// Each job that ends after the first `after`, then the ended study. It breaks off if the study
+    /// is deleted or the service stops.
+    pub async fn study_events(
+        self: Arc<Self>,
+        id: Uuid,
+        after: u32,
+    ) -> Result<impl Stream<Item = Result<StudyEvent>>> {
+        let watch = self.watchers.watch(id);
+        self.store.study(id).await?;
+        let batches = stream::try_unfold(Some((self, watch, after)), move |state| async move {
+            let Some((service, mut watch, after)) = state else { return Ok(None) };
+            let events = service.next_study_events(id, after, &mut watch).await?;
+            let state = match events.last() {
+                Some(&StudyEvent::Job { n_ended, .. }) => Some((service, watch, n_ended)),
+                _ => None,
+            };
+            Ok::<_, Problem>(Some((stream::iter(events.into_iter().map(Ok)), state)))
+        });
+        Ok(batches.try_flatten())
+    }
+
+    async fn next_study_events(
+        &self,
+        id: Uuid,
+        after: u32,
+        watch: &mut Watch,
+    ) -> Result<Vec<StudyEvent>> {
+        loop {
+            // Read first: once it has ended, so have all its jobs.
+            let study = self.store.study(id).await?;
+            let jobs = self.store.ended_jobs_of(id, after).await?;
+            if !jobs.is_empty() {
+                let event = |(n_ended, job)| StudyEvent::Job { n_ended, job: Box::new(job) };
+                return Ok((after + 1..).zip(jobs).map(event).collect());
+            }
+            if study.status.has_ended() {
+                return Ok(vec![StudyEvent::End(Box::new(study))]);
+            }
+            if !self.changed(watch).await {
+                return Ok(Vec::new());
+            }
+        }
+    }
+
+    pub async fn cancel_study(&self, id: Uuid) -> Result<Study> {
+        let (status, jobs) = self.store.cancel_study(id).await?;
+        if matches!(status, Status::Succeeded | Status::Failed) {
+            let detail = format!("the study has already {}", status.as_str());
+            return Err(Problem::new(409, "study_finished", detail));
+        }
+        for (job, status) in jobs.into_iter().filter(|(_, status)| status.has_ended()) {
+            self.job_ended(job, status);
+        }
+        self.watchers.notify(id);
+        self.study(id, CANCEL_WAIT).await
+    }
+
+    pub async fn delete_study(&self, id: Uuid) -> Result<()> {
+        self.store.delete_study(id).await?.into_iter().for_each(|job| self.job_deleted(job));
+        self.watchers.notify(id);
+        Ok(())
+    }
+}
