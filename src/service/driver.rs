@@ -93,8 +93,10 @@ impl Service {
         mut members: Vec<Member>,
     ) -> Result<()> {
         // Judging again and summing up each need about as much as a job did.
-        let needed = members.iter().filter_map(|member| Some(member.job.as_ref()?.memory_bytes));
-        let _memory = self.budget.reserve_for_request(needed.max().unwrap_or(0)).await?;
+        let succeeded = members.iter().filter(|member| member.success().is_some());
+        let needed = succeeded.filter_map(|member| Some(member.job.as_ref()?.memory_bytes)).max();
+        let needed = needed.unwrap_or(0).min(self.budget.max_request_bytes());
+        let _memory = self.budget.reserve_for_request(needed).await?;
         let diagnoses = self.judge_again(&setup, &mut members).await?;
         let error = failure(&members);
         let (service, runtime) = (self.clone(), tokio::runtime::Handle::current());

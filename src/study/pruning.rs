@@ -1,4 +1,4 @@
-//! When a trial is hopeless: at a few epochs, it must keep up with the slowest of the leading trials.
+//! When a trial is hopeless: at a few epochs, it must stay near the slowest of the leading trials.
 //!
 //! The leaders set the pace, not the median trial, because the settings that learn fastest at first
 //! are often those that overfit. A trial takes its hurdles along, so that it is stopped at the very
@@ -13,11 +13,12 @@ const LEAST_LEADERS: usize = 3;
 /// One in this many of the trials that ran to their end is a leader.
 const LEADER_DIVISOR: usize = 3;
 /// As multiples of the leaders' median length.
-const RUNGS: [f64; 7] = [0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0];
+const RUNGS: [f64; 6] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0];
 /// The first epochs say more about the initial weights than about the settings.
 const FIRST_EPOCH: usize = 3;
-/// Trials this close differ by luck.
-const SLACK: f64 = 1.02;
+/// A well-regularised trial often trails by this much and still wins. With less slack, a search did
+/// no better than a random one.
+const SLACK: f64 = 1.3;
 
 pub fn hurdles(members: &[Member]) -> Vec<Hurdle> {
     let ran_to_its_end = |member: &Member| {

@@ -21,6 +21,8 @@ const MAX_DIMENSIONS: usize = 20;
 const STARTUP_TRIALS: usize = 6;
 /// The best share of the trials, near which the sampler draws.
 const GOOD_SHARE: f64 = 0.2;
+/// Of these draws the most promising is tried. With the usual 24, a short search settles too soon.
+const CANDIDATES: usize = 5;
 /// However many workers there are, a search takes this many turns, so that later trials can learn.
 const LEAST_TURNS: u32 = 4;
 
@@ -176,7 +178,11 @@ fn draw(
         None => (tpe::parzen_estimator(), 1.0),
     };
     let range = tpe::range(0.0, width).ok()?;
-    let mut sampler = TpeOptimizerBuilder::new().gamma(GOOD_SHARE).build(estimator, range).ok()?;
+    let mut sampler = TpeOptimizerBuilder::new()
+        .gamma(GOOD_SHARE)
+        .candidates(CANDIDATES)
+        .build(estimator, range)
+        .ok()?;
     for (place, loss) in seen {
         // The range leaves out its upper end, and a choice is told by its index.
         let point = (place * width).min(width.next_down());
@@ -201,7 +207,7 @@ mod tests {
             let seen = seen.map(|place| (place, (place - 0.7).abs()));
             let mut random = StdRng::seed_from_u64(0);
             let draws = (0..50).map(|_| draw(&dimension, seen.clone(), &mut random).unwrap());
-            assert!(draws.filter(|place| (0.6..0.8).contains(place)).count() >= 45);
+            assert!(draws.filter(|place| (0.6..0.8).contains(place)).count() >= 40);
         }
     }
 }
