@@ -31,16 +31,18 @@ pub struct Spool {
     file: Option<(tokio::fs::File, TempPath)>,
 }
 
-/// Dropping it removes its file.
+/// Dropping its last clone removes its file.
+#[derive(Clone)]
 pub struct Upload {
     n_bytes: u64,
     hash: u128,
     content: Content,
 }
 
+#[derive(Clone)]
 enum Content {
-    Memory(Vec<u8>),
-    File(TempPath),
+    Memory(Arc<Vec<u8>>),
+    File(Arc<TempPath>),
 }
 
 impl Service {
@@ -82,10 +84,7 @@ impl Service {
                     Err(problem) if problem.code == TABLE_TOO_LARGE && allowance < max_bytes => {
                         Ok(Continue((upload, options, then)))
                     }
-                    parsed => {
-                        drop(upload);
-                        then(parsed?).map(Break)
-                    }
+                    parsed => upload.discard_during(|| then(parsed?)).map(Break),
                 }
             });
             match attempt.await? {
@@ -132,11 +131,11 @@ impl Spool {
 
     pub async fn finish(self) -> Result<Upload> {
         let content = match self.file {
-            None => Content::Memory(self.buffer),
+            None => Content::Memory(self.buffer.into()),
             Some((mut file, path)) => {
                 file.write_all(&self.buffer).await?;
                 file.flush().await?;
-                Content::File(path)
+                Content::File(path.into())
             }
         };
         Ok(Upload { n_bytes: self.n_bytes, hash: self.hash.digest128(), content })
@@ -146,6 +145,16 @@ impl Spool {
 impl Upload {
     pub fn hash(&self) -> u128 {
         self.hash
+    }
+
+    /// Removing a large file takes a while, which `work` need not wait for.
+    fn discard_during<T>(self, work: impl FnOnce() -> T) -> T {
+        std::thread::scope(|scope| {
+            if let Content::File(path) = self.content {
+                scope.spawn(|| drop(path));
+            }
+            work()
+        })
     }
 
     fn read(&self, options: &ReadOptions, limits: &Limits, bytes_per_row: u64) -> Result<Parsed> {

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::Directory;
+use super::writeback::Writeback;
 use crate::domain::Result;
 
 /// Space that is held back so that a deletion can be committed on a full disk.
@@ -55,9 +56,12 @@ impl Files {
         let name = format!("{}.{extension}", Uuid::now_v7());
         let file = File::create_new(self.path(&name))?;
         let created = NewFile { path: Some(self.path(&name)), name };
-        let mut writer = BufWriter::with_capacity(WRITE_BUFFER_BYTES, &file);
-        fill(&mut writer)?;
-        writer.flush()?;
+        std::thread::scope(|scope| -> Result<()> {
+            let mut writer =
+                BufWriter::with_capacity(WRITE_BUFFER_BYTES, Writeback::new(scope, &file));
+            fill(&mut writer)?;
+            Ok(writer.flush()?)
+        })?;
         file.sync_all()?;
         File::open(self.directory.files())?.sync_all()?;
         Ok(created)

@@ -15,6 +15,7 @@ mod queue;
 mod recent;
 mod schema;
 mod studies;
+mod writeback;
 
 use std::path::Path;
 use std::sync::Arc;
