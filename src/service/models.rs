@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fitwell_dataset::{ColumnType, Labels, ReadOptions, Reading, Table};
+use fitwell_dataset::{ColumnType, Labels, Parsed, ReadOptions, Reading, Table};
 use fitwell_engine::{EvaluateOptions, Evaluation, Model, Predictions, Spec};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -61,15 +61,22 @@ impl Service {
     ) -> Result<T> {
         let PredictRequest { upload, mut options, keep, threshold } = request;
         options.expected = model.readings();
-        // Read as text, an id is echoed exactly as it was written.
-        for name in keep.iter().flat_map(|names| names.split(',').chain([names.as_str()])) {
-            if options.expected.iter().all(|reading| reading.name != name) {
-                options.expected.push(Reading::new(name, ColumnType::Text));
+        let mut kept = Vec::new();
+        if !keep.is_empty() {
+            // Read apart and as text, a column is echoed exactly as written even if it is a feature.
+            let mut as_text = options.clone();
+            for name in keep.iter().flat_map(|names| names.split(',').chain([names.as_str()])) {
+                let text = Reading::new(name, ColumnType::Text);
+                match as_text.expected.iter_mut().find(|reading| reading.name == name) {
+                    Some(feature) => *feature = text,
+                    None => as_text.expected.push(text),
+                }
             }
+            let echo = move |parsed: Parsed| kept_columns(&parsed.table, &keep);
+            kept = self.read(upload.clone(), as_text, 0, echo).await?;
         }
         let bytes_per_row = model.bytes_per_row() + (model.n_classes() + 2) * TEXT_BYTES_PER_VALUE;
         self.read(upload, options, bytes_per_row as u64, move |parsed| {
-            let kept = kept_columns(&parsed.table, &keep)?;
             let mut predictions = model.predict(&parsed.table, threshold)?;
             let (Predictions::Numbers { warnings, .. } | Predictions::Classes { warnings, .. }) =
                 &mut predictions;

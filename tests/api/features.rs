@@ -128,3 +128,42 @@ fn one_wild_cell_does_not_overflow_a_prediction() {
         server.predict(&job, "x0,x1,x2,x3,x4,x5,x6,x7,x8,x9\n1e300,-1e300,0,0,0,0,0,0,0,0\n").ok();
     assert_near(numbers(&answer["probabilities"]).iter().sum(), 1.0, 1e-6);
 }
+
+#[test]
+fn a_target_of_huge_numbers_is_a_quantity() {
+    let server = Server::start();
+    let job = server.train(&plain_job(
+        &server.upload(task(200, 1, |x, _| format!("{:.3}e24", x[0]))),
+        json!({}),
+    ));
+    assert!(number(&job["result"]["validation"]["r2"]) > 0.9);
+}
+
+#[test]
+fn north_america_is_a_class_beside_other_regions() {
+    let server = Server::start();
+    for regions in [["AS", "EU", "NA"], ["APAC", "EMEA", "NA"]] {
+        let table = csv("x,y", 90, |row, draws| format!("{},{}", draws.normal(), regions[row % 3]));
+        let job =
+            server.train(&plain_job(&server.upload(table), json!({"optimizer": {"epochs": 2.0}})));
+        assert_eq!(server.predict(&job, "x\n1\n").ok()["classes"], json!(regions));
+    }
+}
+
+#[test]
+fn predicting_ignores_ambiguous_extra_columns_and_echoes_a_feature_as_written() {
+    let server = Server::start();
+    let table = csv("x,day,y", 56, |row, draws| {
+        format!("{},2020-01-{:02},{}", draws.normal(), row % 28 + 1, draws.normal())
+    });
+    let job = server.train(&plain_job(&server.upload(table), json!({})));
+    let rows = json!({"rows": [
+        {"x": "01.50", "day": "2020-01-02", "seen": "01/02/2020", "n": "1,234"},
+        {"x": 1.5, "day": 1_577_923_200_000_u64},
+        {"x": "abc", "day": "2020-01-02"},
+    ]});
+    let answer = server.post(&path(&job, "/predict?keep=x"), &rows).ok();
+    assert_eq!(answer["predictions"][0], answer["predictions"][1]);
+    assert_eq!(answer["keep"]["x"], json!(["01.50", "1.5", "abc"]));
+    assert!(detail(&answer["warnings"], "not_a_number").unwrap().contains("row 3"), "{answer}");
+}

@@ -95,11 +95,20 @@ impl Places {
         }
     }
 
-    /// "line 12".
+    /// "line 12", or "line 1, row 12" where a line of JSON holds several rows.
     pub fn of(&self, row: usize) -> String {
+        let place = self.place(row);
+        let neighbours = row.checked_sub(1).into_iter().chain([row + 1]);
+        match neighbours.map(|row| self.place(row)).any(|other| other == place) {
+            true => format!("{} {place}, row {}", self.word, row + 1),
+            false => format!("{} {place}", self.word),
+        }
+    }
+
+    fn place(&self, row: usize) -> u64 {
         let before = &self.jumps[..self.jumps.partition_point(|&(first, _)| first <= row)];
         let (first, start) = before.last().copied().unwrap_or((0, 1));
-        format!("{} {}", self.word, start + (row - first) as u64)
+        start + (row - first) as u64
     }
 }
 

@@ -13,13 +13,18 @@ pub fn drop_missing(distinct: &mut Distinct, trained: Option<&Reading>) {
     if !distinct.levels.iter().any(is_always_missing) {
         return;
     }
-    // Among other two-letter codes, `NA` is Namibia or North America.
+    // Among other two-letter codes or sales regions, `NA` is Namibia or North America.
     let is_code =
         |level: &str| level.len() == 2 && level.bytes().all(|byte| byte.is_ascii_uppercase());
     let others = || distinct.levels.iter().filter(|level| !is_always_missing(level));
     let keeps_na = match trained {
         Some(reading) => reading.spellings.iter().any(|spelling| spelling == "NA"),
-        None => others().count() >= 3 && others().all(is_code),
+        None => {
+            let are_codes = others().count() >= 2 && others().all(is_code);
+            let is_beside_regions =
+                others().any(|level| ["EMEA", "APAC", "LATAM"].contains(&level));
+            are_codes || is_beside_regions
+        }
     };
     distinct.respell(|_, level| match is_always_missing(level) && !(keeps_na && level == "NA") {
         true => Respelling::Missing,

@@ -84,10 +84,18 @@ pub fn finish(grid: Grid, settings: &Settings, format: Format) -> Result<Parsed,
     let (surveyed, mut context) = survey(columns, &names, &places, custom, settings);
     let mut columns = Vec::new();
     for (name, column) in names.iter().zip(surveyed) {
-        columns.push(match column {
-            Surveyed::Typed(typed) => finish_typed(&name.text, typed, &mut context)?,
-            Surveyed::Text(distinct, shape) => finish_text(name, distinct, &shape, &mut context)?,
-        });
+        let n_warnings = context.warnings.len();
+        let mut finished = match column {
+            Surveyed::Typed(typed) => finish_typed(&name.text, typed, &mut context),
+            Surveyed::Text(distinct, shape) => finish_text(name, distinct, &shape, &mut context),
+        };
+        // Nothing about a column that the model does not use may trouble a prediction.
+        if !settings.expected.is_empty() && !context.trained.contains_key(name.text.as_str()) {
+            context.warnings.truncate(n_warnings);
+            finished = finished
+                .or_else(|_| Ok((Reading::new(&name.text, ColumnType::Empty), Cells::Empty)));
+        }
+        columns.push(finished?);
     }
     warnings.extend(repairs.warnings(places.word));
     let columns = drop_padding(&names, columns, &context, &mut warnings);
