@@ -123,6 +123,9 @@ fn the_reference_can_be_the_users_own_or_none() {
     );
     assert_eq!(by_loss["reference"]["source"], "user");
 
+    let useless = with_reference(json!({"loss": 5}));
+    assert_eq!(detail(&useless["findings"], "no_signal"), None);
+
     let by_errors = with_reference(json!({"error_rate": 0.02}));
     assert_eq!(
         (&by_errors["verdict"], &by_errors["metric"]),

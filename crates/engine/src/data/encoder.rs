@@ -170,7 +170,7 @@ impl Encoder {
             find_features(table, "rows", self.features.iter().map(|feature| &feature.reading))?;
         // Records are written a few columns at a time: one would touch every cache line for four
         // bytes, and all would double the memory.
-        let group = (self.layout.width() / 4).clamp(1, 16);
+        let group = (self.layout.width() / 8).clamp(1, 16);
         let (mut pending, mut warnings) = (Vec::new(), Vec::new());
         for (index, (feature, column)) in self.features.iter().zip(columns).enumerate() {
             if let [(place, step @ (Step::OneHot { levels, .. } | Step::Lookup { levels, .. }))] =

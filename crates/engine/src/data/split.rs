@@ -265,6 +265,9 @@ fn check_sizes(spec: &Spec, parts: &Parts) -> Result<(), Error> {
         _ => return Ok(()),
     };
     let advice = match (&settings.column, &settings.group, &settings.time) {
+        _ if settings.fraction.is_some() && !lacks_validation => {
+            "`fraction` is too small".to_owned()
+        }
         (Some(column), ..) => format!("mark more rows in `{column}`, or set `validation` to 0"),
         (_, Some(group), _) => {
             format!("`{group}` has too few groups for this `seed` and these shares")

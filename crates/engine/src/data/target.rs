@@ -13,6 +13,7 @@ use crate::spec::{ClassWeights, Spec, TargetTransform, Task};
 use crate::{Error, Warning};
 
 const MAX_CLASSES: usize = 1000;
+const MAX_TARGET: f64 = 1e140;
 /// A target of at most this many different whole numbers is taken for classes.
 const MAX_GUESSED_CLASSES: usize = 20;
 
@@ -59,7 +60,7 @@ pub fn settle_task(spec: &Spec, table: &Table, warnings: &mut Vec<Warning>) -> R
         (Task::Auto, ColumnType::Number) => {
             let (mut distinct, mut present) = (BTreeSet::new(), 0);
             for value in table.numbers(column)?.iter().filter(|value| !value.is_nan()) {
-                distinct.insert(*value as i64);
+                distinct.insert((value + 0.0).to_bits());
                 present += 1;
                 if value.fract() != 0.0 || distinct.len() > MAX_GUESSED_CLASSES {
                     return Ok(Task::Regression);
@@ -119,6 +120,16 @@ impl Target {
         if self.classes.is_empty() {
             let mut values =
                 super::encoder::numbers(table, column, field, &mut Vec::new())?.into_owned();
+            if let Some(row) =
+                values.iter().position(|value| value.abs() > MAX_TARGET).filter(|_| !self.log)
+            {
+                let detail = format!(
+                    "row {} has a `{name}` of {:e}, whose square no loss can hold",
+                    row + 1,
+                    values[row]
+                );
+                return Err(Error::at("target", "invalid_target", detail));
+            }
             if self.log {
                 if let Some(row) = values.iter().position(|&value| value <= 0.0) {
                     let detail = format!(

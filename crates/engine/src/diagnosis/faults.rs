@@ -91,16 +91,17 @@ fn gives_away_target(data: &Data, column: &SortedColumn) -> bool {
 /// `chance_of_a_match` is that of two unrelated rows having the same features.
 fn duplicates(data: &Data, chance_of_a_match: f64) -> Option<Warning> {
     let sample = data.validation.as_ref()?.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
-    let hashes = |side: &Side| -> Vec<u64> {
-        let rows = side.rows.iter().zip(&side.targets);
-        rows.map(|(&row, target)| {
-            xxh3_64_with_seed(bytemuck::cast_slice(data.records.row(row)), target.to_bits().into())
-        })
-        .collect()
+    let hash = |(&row, target): (&u32, &f32)| {
+        xxh3_64_with_seed(bytemuck::cast_slice(data.records.row(row)), target.to_bits().into())
     };
     let mut unmatched: HashMap<u64, usize> = HashMap::new();
-    hashes(&sample).into_iter().for_each(|hash| *unmatched.entry(hash).or_default() += 1);
-    let copies: usize = hashes(&data.train).iter().filter_map(|hash| unmatched.remove(hash)).sum();
+    sample
+        .rows
+        .iter()
+        .zip(&sample.targets)
+        .for_each(|row| *unmatched.entry(hash(row)).or_default() += 1);
+    let training = data.train.rows.iter().zip(&data.train.targets);
+    let copies: usize = training.filter_map(|row| unmatched.remove(&hash(row))).sum();
     let (share, by_chance) =
         (copies as f64 / sample.rows.len() as f64, chance_of_a_match * data.train_rows() as f64);
     // With a few coarse columns, equal rows are just what sampling gives.

@@ -56,6 +56,8 @@ impl Causes {
         let too_strong = if is_biased { too_strong(spec, trained, span) } else { Vec::new() };
         let unstable = is_unstable(curve, span);
         let was_cut_short = trained.result.stopped_by != StoppedBy::EarlyStopping;
+        let could_gain_by_fitting =
+            is_biased || (gaps.excess.level != Level::Low && gaps.variance.level != Level::High);
         let bias = gaps
             .bias
             .value
@@ -66,7 +68,7 @@ impl Causes {
                 .filter(|_| spec.early_stopping.rule().is_none() && !unstable),
             undertrained: was_cut_short
                 && !unstable
-                && gaps.excess.level != Level::Low
+                && could_gain_by_fitting
                 && is_still_falling(curve, span, bias),
             dead_units: trained.evidence.dead_share > MOSTLY_DEAD && gaps.bias.level != Level::Low,
             too_strong,
@@ -110,7 +112,11 @@ impl Causes {
         add(
             self.undertrained,
             "undertrained",
-            format!("The loss was still falling when training ended at epoch {epochs}."),
+            if epochs < 2 {
+                "Training ended when it had hardly begun.".into()
+            } else {
+                format!("The loss was still falling when training ended at epoch {epochs}.")
+            },
         );
         add(
             self.dead_units,

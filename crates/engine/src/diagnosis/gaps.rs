@@ -175,17 +175,27 @@ impl Gaps {
             .filter(|_| shifts)
             .map(|(validation, dev)| validation.less_independent(dev));
         let reported = |estimate: &Estimate| estimate.mean * unit;
+        // A user's reference may be no better than the baseline although the model plainly is.
+        let has_own_gain =
+            held_out.is_some_and(|own| baseline.less_paired(own).interval()[0] > 0.0);
+        let has_no_signal = reference.is_some() && !is_gain_clear && !has_own_gain;
+        let excess = judge(
+            held_out.zip(reference.as_ref()).map(|(own, reference)| own.less_paired(reference)),
+            f64::NEG_INFINITY,
+        );
+        let mut bias = judge(bias, 0.0);
+        // With nothing to learn, this only shows that the training rows are the more scattered.
+        if has_no_signal && bias.level == Level::High && excess.level != Level::High {
+            bias.level = Level::Unknown;
+        }
         Self {
             metric,
             source,
             span: span * unit,
-            has_no_signal: !is_gain_clear && reference.is_some(),
-            bias: judge(bias, 0.0),
+            has_no_signal,
+            bias,
             variance: judge(held_out.map(|own| own.less_independent(&train)), f64::NEG_INFINITY),
-            excess: judge(
-                held_out.zip(reference.as_ref()).map(|(own, reference)| own.less_paired(reference)),
-                f64::NEG_INFINITY,
-            ),
+            excess,
             mismatch: judge(mismatch, f64::NEG_INFINITY),
             losses: Losses {
                 baseline: reported(&baseline),

@@ -28,6 +28,11 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
     };
     let side = if gaps.losses.train_dev.is_some() { "train_dev" } else { "validation" };
     let best = match (gaps.source, gaps.losses.reference.map(figure)) {
+        (ReferenceSource::User, Some(reference))
+            if gaps.losses.reference >= Some(gaps.losses.baseline) =>
+        {
+            format!("your reference of {reference} is no better, so it cannot show underfitting")
+        }
         (ReferenceSource::User, Some(reference)) => format!("your reference is {reference}"),
         (_, Some(reference)) => format!("the best that we reached on unseen rows is {reference}"),
         (_, None) => "there is no reference".to_owned(),

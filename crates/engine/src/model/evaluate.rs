@@ -134,7 +134,7 @@ impl Model {
         let ((records, warnings), side) =
             (self.encode(table, rows)?, Side::new(0, pick(labels, rows), target));
         let outputs = self.outputs(&records, &side.rows, usize::MAX);
-        let mut scored = scorer.score_fully(&outputs, &side.targets, self.temperature);
+        let mut scored = scorer.score_fully(outputs.clone(), &side.targets, self.temperature);
         if options.threshold.is_some() {
             let decided = self.decide(&self.probabilities(outputs), options.threshold);
             scored.predictions = decided.into_iter().map(|class| class as f32).collect();

@@ -113,8 +113,8 @@ impl Scorer {
     }
 
     /// With `roc_auc` and `average_precision`.
-    pub fn score_fully(&self, outputs: &Outputs, targets: &[f32], temperature: f32) -> Scored {
-        let mut scored = self.score(outputs, targets, temperature);
+    pub fn score_fully(&self, outputs: Outputs, targets: &[f32], temperature: f32) -> Scored {
+        let mut scored = self.score(&outputs, targets, temperature);
         if outputs.head() != Head::Regression {
             let (roc_auc, average_precision) =
                 ranking::areas(outputs, targets, temperature, self.positive);

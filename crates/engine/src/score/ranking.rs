@@ -78,11 +78,11 @@ impl Ranking {
 
 /// ROC AUC and average precision: of the positive class, or the mean over the classes that occur of
 /// each against the rest.
-pub fn areas(outputs: &Outputs, targets: &[f32], temperature: f32, positive: usize) -> (f64, f64) {
+pub fn areas(outputs: Outputs, targets: &[f32], temperature: f32, positive: usize) -> (f64, f64) {
     let Head::Multiclass(classes) = outputs.head() else {
-        return Ranking::of_two(outputs, targets, positive).areas();
+        return Ranking::of_two(&outputs, targets, positive).areas();
     };
-    let probabilities = outputs.clone().into_probabilities(temperature);
+    let probabilities = outputs.into_probabilities(temperature);
     let each =
         (0..classes).map(|class| Ranking::new(probabilities.column(class), targets, class).areas());
     let present: Vec<_> = each.filter(|(_, precision)| !precision.is_nan()).collect();

@@ -266,6 +266,10 @@ fn within(field: &str, subject: &str, value: f64, range: Range) -> Result<(), Er
     Err(Error::at(
         field,
         "out_of_range",
-        format!("{subject} must be {}, but is {value}", limits.join(" and ")),
+        format!(
+            "{subject} must be {}, but is {}",
+            limits.join(" and "),
+            format!("{value:?}").trim_end_matches(".0")
+        ),
     ))
 }

@@ -27,7 +27,8 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn parse(body: Value) -> Result<Self, Error> {
+    pub fn parse(mut body: Value) -> Result<Self, Error> {
+        make_whole(&mut body);
         let Value::Object(mut given) = body else {
             return Err(Error::new("invalid_value", "a job is a JSON object"));
         };
@@ -71,7 +72,7 @@ fn lay_over(given: &Map<String, Value>, mut preset: Value) -> Result<Spec, Error
     let mut given = Value::Object(given.clone());
     if let Some(stopping) = given.get_mut("early_stopping").filter(|stopping| **stopping != false) {
         if *stopping == true {
-            *stopping = json!({});
+            *stopping = presets::stopping_rule();
         }
         if !preset["early_stopping"].is_object() {
             preset["early_stopping"] = presets::stopping_rule();
@@ -80,10 +81,44 @@ fn lay_over(given: &Map<String, Value>, mut preset: Value) -> Result<Spec, Error
     merge(&mut preset, &given);
     let spec: Spec = serde_path_to_error::deserialize(preset).map_err(|error| {
         let field = error.path().to_string();
-        Error::at(&field, "invalid_value", format!("`{field}`: {}", error.inner()))
+        Error::at(
+            &field,
+            "invalid_value",
+            format!("`{field}`: {}", in_plain_words(&error.inner().to_string())),
+        )
     })?;
     spec.check()?;
     Ok(spec)
+}
+
+/// Many clients write 5 as `5.0`, which serde would refuse for a count.
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        Value::Number(number) => {
+            if let Some(whole) =
+                number.as_f64().filter(|whole| whole.fract() == 0.0 && whole.abs() < 1e15)
+            {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
+/// serde's message, without the names of Rust's types.
+fn in_plain_words(message: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once("expected ") else {
+        return message.to_owned();
+    };
+    let expected = match expected {
+        "u32" | "u64" | "usize" => "a whole number, 0 or more",
+        "f64" => "a number",
+        _ if expected.starts_with("struct ") => "an object",
+        _ => expected,
+    };
+    format!("{found}expected {expected}")
 }
 
 /// Objects merge field by field; anything else replaces.

@@ -95,17 +95,17 @@ impl Trainer {
         let mut model = Model::new(data.encoder.clone(), scorer, best);
 
         let outputs_of = |side: &Side| model.outputs(&data.records, &side.rows, threads);
-        let score = |side: &Side, outputs: &Outputs| {
+        let score = |side: &Side, outputs: Outputs| {
             let Scored { scores, losses, predictions } =
                 model.scorer.score_fully(outputs, &side.targets, 1.0);
             (scores, RowScores { losses, predictions })
         };
-        let (train, train_rows) = score(&data.train, &outputs_of(&data.train));
+        let (train, train_rows) = score(&data.train, outputs_of(&data.train));
         let [validation, train_dev] = [&data.validation, &data.train_dev]
             .map(|side| side.as_ref().map(|side| (side, outputs_of(side))));
         let [(validation_scores, validation_rows), (train_dev_scores, train_dev_rows)] =
             [&validation, &train_dev].map(|held_out| {
-                held_out.as_ref().map(|(side, outputs)| score(side, outputs)).unzip()
+                held_out.as_ref().map(|(side, outputs)| score(side, outputs.clone())).unzip()
             });
         if ![Some(&train), validation_scores.as_ref()]
             .into_iter()
@@ -126,8 +126,10 @@ impl Trainer {
                     (side, outputs)
                 };
                 model.temperature = fit_temperature(&model.scorer, fitted_outputs, &fitted.targets);
-                let validation =
-                    model.scorer.score_fully(outputs, &side.targets, model.temperature).scores;
+                let validation = model
+                    .scorer
+                    .score_fully(outputs.clone(), &side.targets, model.temperature)
+                    .scores;
                 calibrated = Some(Calibrated { temperature: model.temperature.into(), validation });
             }
             if outputs.head() == Head::Binary {

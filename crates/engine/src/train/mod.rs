@@ -217,8 +217,10 @@ impl Trainer {
         let needs_ranking = matches!(self.monitor(), Metric::RocAuc | Metric::AveragePrecision);
         let score = |side: &Side| {
             let outputs = Outputs::of(&members, &self.data.records, &side.rows, &self.team);
-            let score = if needs_ranking { Scorer::score_fully } else { Scorer::score };
-            score(&self.scorer, &outputs, &side.targets, 1.0).scores
+            match needs_ranking {
+                true => self.scorer.score_fully(outputs, &side.targets, 1.0).scores,
+                false => self.scorer.score(&outputs, &side.targets, 1.0).scores,
+            }
         };
         let (mut squares, mut penalty) = (0.0, 0.0);
         for sums in members.iter().map(|member| member.magnitudes()) {
@@ -257,7 +259,7 @@ fn new_team(recipe: &Recipe, network: &Network, threads: usize) -> Team<Scratch>
 
 fn diverged(epoch: u32) -> Error {
     let detail = format!(
-        "the loss stopped being finite in epoch {epoch}; lower the learning rate, or scale the features"
+        "the loss stopped being finite in epoch {epoch}; lower the learning rate, scale the features, or under SGD lower λ"
     );
     Error::at("optimizer.learning_rate", "diverged", detail)
 }
