@@ -85,7 +85,11 @@ def print_verdicts(clear: Sequence[Case]) -> None:
     rows += [
         row(f"– {t}", [c for c in many if " or ".join(c.right_verdicts()) == t]) for t in truths
     ]
-    print_table(["Cases", "Right", "Inconclusive", "Wrong"], [*rows, row("Fewer", few)])
+    rows.append(row("Fewer", few))
+    for name, cases in [(f"{ENOUGH_ROWS} or more", many), ("Fewer", few)]:
+        learnable = [c for c in cases if c.level(c.best_tried - c.best_loss) != "high"]
+        rows.append(row(f"{name}, where some model came within 20% of the best", learnable))
+    print_table(["Cases", "Right", "Inconclusive", "Wrong"], rows)
 
     grid = product(np.geomspace(0.02, 5, 40), np.linspace(0.02, 0.98, 49))
     gap, gain = max(grid, key=lambda pair: sum(map(by_thresholds(*pair), many)))

@@ -42,9 +42,9 @@ def megabytes(n_bytes: float) -> str:
     return figure(n_bytes / 1e6)
 
 
-def times(ratio: float) -> str:
-    return f"{figure(ratio)}×"
+def times(ratio: float, digits: int = 3) -> str:
+    return f"{figure(ratio, digits)}×"
 
 
-def mean_ratio(ratios: Iterable[float]) -> str:
-    return times(geometric_mean(ratios))
+def mean_ratio(ratios: Iterable[float], digits: int = 3) -> str:
+    return times(geometric_mean(ratios), digits)

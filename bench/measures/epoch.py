@@ -16,8 +16,8 @@ EXTRAS: dict[str, Json] = {
         for name in ("tanh", "sigmoid", "gelu", "silu", "selu")
     },
 }
-N_ROUNDS = 4
-JOB_FLOPS = 1e10
+N_ROUNDS = 9
+N_EPOCHS = 3
 
 # Each drives many weights, or their moments, towards the denormal numbers that slow a CPU down.
 STRONG_REGULARISERS: dict[str, Json] = {
@@ -29,7 +29,8 @@ STRONG_REGULARISERS: dict[str, Json] = {
     "L1 of 0.01": {"regularization": {"lambda": 0.01, "penalty": "l1"}},
     "Weight decay of 10": {"regularization": {"lambda": 0, "weight_decay": 10}},
 }
-LONG_RUN_EPOCHS = 200
+LONG_RUN_EPOCHS = 1000
+N_LONG_RUNS = 7
 
 
 def epoch_seconds(service: Service, body: Json) -> list[float]:
@@ -42,36 +43,41 @@ def epoch_seconds(service: Service, body: Json) -> list[float]:
 def extras(networks: Sequence[Network]) -> None:
     print_section(
         "Regularisers and activations over the bare epoch",
-        f"One core. The median epoch by `elapsed_s`, in the best of {N_ROUNDS} interleaved jobs. "
-        "The bare epoch has ReLU and L2.",
+        f"One core. Each job's fastest epoch by `elapsed_s`, over that of a bare job (ReLU and L2) "
+        f"run just before it; the median of {N_ROUNDS} such pairs, so that drift cancels.",
     )
 
     def row(service: Service, network: Network) -> list[str]:
         dataset_id = service.upload(network.examples().to_csv())["id"]
-        n_epochs = network.epochs_worth(JOB_FLOPS)
-        jobs = [network.job(dataset_id, n_epochs, **extra) for extra in ({}, *EXTRAS.values())]
-        rounds = [[median(epoch_seconds(service, job)) for job in jobs] for _ in range(N_ROUNDS)]
-        bare, *others = map(min, zip(*rounds, strict=True))
-        return [str(network), milliseconds(bare), *(f"{s / bare - 1:+.0%}" for s in others)]
+
+        def fastest(settings: Json) -> float:
+            return min(epoch_seconds(service, network.job(dataset_id, N_EPOCHS, **settings)))
+
+        pairs = [[(fastest({}), fastest(e)) for _ in range(N_ROUNDS)] for e in EXTRAS.values()]
+        extra = [median(seconds / bare - 1 for bare, seconds in rounds) for rounds in pairs]
+        bare = median(bare for rounds in pairs for bare, _ in rounds)
+        return [str(network), milliseconds(bare), *(f"{share:+.0%}" for share in extra)]
 
     with serve(first_cores(1)) as service:
         print_table(["Network", "Bare, ms", *EXTRAS], (row(service, n) for n in networks))
 
 
 def late_epochs() -> None:
-    network = STANDARD[2]
+    network = STANDARD[1]
     n_compared = LONG_RUN_EPOCHS // 10
     print_section(
         "Late epochs against early ones",
         f"One core, {network}, {LONG_RUN_EPOCHS} epochs. The fastest by `elapsed_s` of the first "
-        f"{n_compared} and of the last {n_compared}. A bare run shows the machine's own drift.",
+        f"{n_compared} and of the last {n_compared}, over {N_LONG_RUNS} runs.",
     )
 
     def rows(service: Service) -> Iterator[list[str]]:
         dataset_id = service.upload(network.examples().to_csv())["id"]
         for name, settings in {"Bare": {}, **STRONG_REGULARISERS}.items():
-            seconds = epoch_seconds(service, network.job(dataset_id, LONG_RUN_EPOCHS, **settings))
-            early, late = min(seconds[:n_compared]), min(seconds[-n_compared:])
+            job = network.job(dataset_id, LONG_RUN_EPOCHS, **settings)
+            runs = [epoch_seconds(service, job) for _ in range(N_LONG_RUNS)]
+            early = min(min(seconds[:n_compared]) for seconds in runs)
+            late = min(min(seconds[-n_compared:]) for seconds in runs)
             yield [name, milliseconds(early), milliseconds(late), times(late / early)]
 
     with serve(first_cores(1)) as service:
