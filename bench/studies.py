@@ -1,11 +1,13 @@
 """Checks forecasts against really adding the rows, and times searches and sweeps against peers."""
 
 import argparse
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -21,7 +23,6 @@ from service import Json, Service, ServiceError, first_cores, serve
 VALIDATION_ROWS = 2000
 FORECAST_ROWS = (300, 1000)
 TRIALS = 30
-PEER_TRIALS = 20
 LAMBDAS = [0, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1]
 SMALL: Json = {"preset": "plain", "model": {"hidden": [64, 64]}, "early_stopping": True}
 PATIENT: Json = SMALL | {"optimizer": {"batch_size": 32, "epochs": 300}}
@@ -169,9 +170,9 @@ def against_random(seeds: range) -> None:
         print_table(header, rows(service))
 
 
-def seconds_to_reach(service: Service, job: Json, goal: float, limit_s: float) -> float | None:
+def seconds_to_reach(service: Service, search: Json, goal: float, limit_s: float) -> float:
     """From a search's submission to the end of its first trial with a loss of `goal` or less."""
-    found = service.post("/v1/studies", {"kind": "search", "job": job, "time_limit_s": limit_s})
+    found = service.post("/v1/studies", {"kind": "search", "time_limit_s": limit_s, **search})
     while True:
         found = service.get(f"/v1/studies/{found['id']}?wait=0.25")
         done = [trial for trial in jobs_of(service, found) if trial["status"] == "succeeded"]
@@ -180,29 +181,33 @@ def seconds_to_reach(service: Service, job: Json, goal: float, limit_s: float) -
             break
     service.send("DELETE", f"/v1/studies/{found['id']}")
     start = datetime.fromisoformat(found["created_at"])
-    return (datetime.fromisoformat(min(ends)) - start).total_seconds() if ends else None
+    return (datetime.fromisoformat(min(ends)) - start).total_seconds() if ends else math.inf
 
 
-def against_optuna(_: range) -> None:
+def against_optuna(seeds: range) -> None:
     print_section(
         "Search against Optuna over scikit-learn",
-        f"Seconds to reach the best loss of Optuna's {PEER_TRIALS} trials, on one core each.",
+        f"How much sooner the best loss of Optuna's {TRIALS} trials is reached, on one core each. "
+        "A dash: not in a third of its time.",
     )
+    space = {
+        "optimizer.learning_rate": dict(zip(("min", "max"), tuning.RATES, strict=True)),
+        "regularization.lambda": dict(zip(("min", "max"), tuning.LAMBDAS, strict=True)),
+    }
 
     def rows(service: Service) -> Iterator[list[str]]:
-        for task in search_tasks():
-            goal, peer_s = tuning.optuna_search(task.x, task.y, task.n_train, PEER_TRIALS)
-            job, cells = task.upload(service), []
-            for settings in ({}, {"preset": "plain", "early_stopping": True} | NO_PROBE):
-                ours_s = seconds_to_reach(service, job | settings, goal, peer_s / 3)
-                missed = f"not in {figure(peer_s / 3)}"
-                cells.append(f"{figure(ours_s)} ({times(peer_s / ours_s)})" if ours_s else missed)
-            yield [task.name, figure(goal), figure(peer_s), *cells]
+        for task, seed in product(search_tasks(), seeds[:2]):
+            goal, peer_s = tuning.optuna_search(task.x, task.y, task.n_train, TRIALS, seed)
+            job = task.upload(service) | {"seed": seed}
+            alike = job | {"preset": "plain", "early_stopping": True} | NO_PROBE
+            searches = [{"job": alike, "space": space, "seed": seed}, {"job": job, "seed": seed}]
+            ratios = [peer_s / seconds_to_reach(service, s, goal, peer_s / 3) for s in searches]
+            cells = [times(ratio) if ratio else "–" for ratio in ratios]
+            yield [task.name, str(seed), figure(goal), figure(peer_s), *cells]
 
     with serve(cores=first_cores(1)) as service:
-        print_table(
-            ["Task", "Optuna's loss", "Optuna", "Default job", "Same network"], rows(service)
-        )
+        header = ["Task", "Seed", "Optuna's loss", "Its seconds", "Same network", "All defaults"]
+        print_table(header, rows(service))
 
 
 def sweep(_: range) -> None:
@@ -233,7 +238,7 @@ MEASURES: dict[str, Callable[[range], None]] = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"some of {', '.join(MEASURES)}; default: all")
-    parser.add_argument("--seeds", type=int, default=4, help="for `forecast` and `random`")
+    parser.add_argument("--seeds", type=int, default=4, help="`optuna` takes at most two")
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - set(MEASURES):
         parser.error(f"no measure is named {min(unknown)}")

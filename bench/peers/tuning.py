@@ -23,10 +23,14 @@ Array = NDArray[Any]
 BATCH = 128
 EPOCHS = 100
 PATIENCE = 10
+RATES = (3e-4, 3e-2)
+LAMBDAS = (1e-6, 0.1)
 NETWORK = {"hidden_layer_sizes": (128, 128), "batch_size": BATCH}
 
 
-def optuna_search(x: Array, y: Array, n_train: int, n_trials: int) -> tuple[float, float]:
+def optuna_search(
+    x: Array, y: Array, n_train: int, n_trials: int, seed: int
+) -> tuple[float, float]:
     """The best validation loss and the seconds taken, with early stopping and median pruning."""
     sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -44,10 +48,10 @@ def optuna_search(x: Array, y: Array, n_train: int, n_trials: int) -> tuple[floa
 
     def objective(trial: Any) -> float:
         model = (MLPClassifier if has_classes else MLPRegressor)(
-            learning_rate_init=trial.suggest_float("rate", 3e-4, 3e-2, log=True),
+            learning_rate_init=trial.suggest_float("rate", *RATES, log=True),
             # scikit-learn divides its penalty by the batch size.
-            alpha=BATCH * trial.suggest_float("lambda", 1e-6, 0.1, log=True),
-            random_state=np.random.RandomState(0),
+            alpha=BATCH * trial.suggest_float("lambda", *LAMBDAS, log=True),
+            random_state=np.random.RandomState(seed),
             **NETWORK,
         )
         best = (math.inf, 0)
@@ -62,7 +66,7 @@ def optuna_search(x: Array, y: Array, n_train: int, n_trials: int) -> tuple[floa
         return best[0]
 
     pruner = optuna.pruners.MedianPruner(n_warmup_steps=PATIENCE)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0), pruner=pruner)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), pruner=pruner)
     start = time.perf_counter()
     with threadpool_limits(1):
         study.optimize(objective, n_trials=n_trials)

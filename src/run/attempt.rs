@@ -66,13 +66,17 @@ impl<C: Coordinator> Attempt<'_, C> {
         key: &str,
     ) -> Result<Option<Ending>> {
         let dataset = work.spec.dataset;
+        // While one job of a study trains the probe, the others neither wait nor train it too. They
+        // end without a reference, and get it when the study ends.
+        let turn = work.claim.study.map(|study| work.shared.probe_turn(study, key));
+        let may_probe = !matches!(turn, Some(None));
         // Asked for only now, because another job may have stored it while this one trained.
         let cached = self.coordinator.fetch_probe(dataset, key).await.ok().flatten();
         let stage = self.stage(work, move |work| {
             if let Some(probe) = cached.and_then(|bytes| Probe::from_bytes(&bytes).ok()) {
                 return Ok((Some(work.conclude(&trained, Some(&probe))?), None));
             }
-            let probe = work.probe(&trained);
+            let probe = may_probe.then(|| work.probe(&trained)).flatten();
             if probe.is_none() && work.must_leave() {
                 return Ok((None, None));
             }

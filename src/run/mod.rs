@@ -5,12 +5,14 @@ mod attempt;
 mod link;
 mod training;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use fitwell_engine::{Data, Sources, Spec};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -82,6 +84,8 @@ pub struct Pool {
 struct Shared {
     options: PoolOptions,
     data: Cache<String, Data>,
+    /// The study and probe key of each [`ProbeTurn`].
+    probing: Mutex<HashSet<(Uuid, String)>>,
     n_running: AtomicUsize,
     stopping: CancellationToken,
 }
@@ -91,6 +95,7 @@ impl Pool {
         let shared = Arc::new(Shared {
             data: Cache::new(options.cache_bytes, Data::bytes),
             options,
+            probing: Mutex::default(),
             n_running: AtomicUsize::new(0),
             stopping: CancellationToken::new(),
         });
@@ -110,7 +115,23 @@ impl Pool {
     }
 }
 
+/// A job's turn to train its study's probe. It ends when this is dropped.
+struct ProbeTurn<'a>(&'a Shared, (Uuid, String));
+
+impl Drop for ProbeTurn<'_> {
+    fn drop(&mut self) {
+        self.0.probing.lock().remove(&self.1);
+    }
+}
+
 impl Shared {
+    /// `None` if another job of the study has it.
+    fn probe_turn(&self, study: Uuid, key: &str) -> Option<ProbeTurn<'_>> {
+        let turn = (study, key.to_owned());
+        let is_free = self.probing.lock().insert(turn.clone());
+        is_free.then(|| ProbeTurn(self, turn))
+    }
+
     /// A job's share of the cores just now. It changes the speed, never the results.
     fn threads(&self, spec: &Spec) -> usize {
         let share = self.options.cores / self.n_running.load(Ordering::Relaxed).max(1);

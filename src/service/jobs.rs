@@ -5,19 +5,17 @@ use std::time::Duration;
 
 use fitwell_dataset::Warning;
 use fitwell_engine::{Plan, Request, Spec};
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::Stream;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::watch::Watch;
+use super::following::CANCEL_WAIT;
 use super::{Service, blocking};
 use crate::domain::{Cursor, Document, Idempotency, Job, JobFilter, Page, Problem, Result, Status};
 use crate::store::NewJob;
 
-/// How long a cancel waits for the run to end, so that its answer usually shows the job ended.
-pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(5);
 const EVENTS_PER_READ: usize = 1000;
 
 /// What a job would be, had it been submitted.
@@ -72,29 +70,6 @@ impl Service {
         self.wait_for(id, wait, || self.store.job(id), |job| job.status).await
     }
 
-    /// Reads a job or a study until it has ended, or `wait` is over.
-    pub(super) async fn wait_for<T, F: Future<Output = Result<T>>>(
-        &self,
-        id: Uuid,
-        wait: Duration,
-        read: impl Fn() -> F,
-        status: fn(&T) -> Status,
-    ) -> Result<T> {
-        if wait.is_zero() {
-            return read().await;
-        }
-        let deadline = tokio::time::Instant::now() + wait;
-        let mut watch = self.watchers.watch(id);
-        loop {
-            let found = read().await?;
-            if status(&found).has_ended()
-                || tokio::time::timeout_at(deadline, self.changed(&mut watch)).await != Ok(true)
-            {
-                return Ok(found);
-            }
-        }
-    }
-
     pub async fn jobs(
         &self,
         filter: &JobFilter,
@@ -119,35 +94,24 @@ impl Service {
         id: Uuid,
         after: u32,
     ) -> Result<impl Stream<Item = Result<Event>>> {
-        let watch = self.watchers.watch(id);
         self.store.job(id).await?;
-        let batches = stream::try_unfold(Some((self, watch, after)), move |state| async move {
-            let Some((service, mut watch, after)) = state else { return Ok(None) };
-            let events = service.next_events(id, after, &mut watch).await?;
-            let state = match events.last() {
-                Some(&Event::Epoch { epoch, .. }) => Some((service, watch, epoch)),
-                _ => None,
-            };
-            Ok::<_, Problem>(Some((stream::iter(events.into_iter().map(Ok)), state)))
-        });
-        Ok(batches.try_flatten())
+        let read =
+            move |service: Arc<Self>, after| async move { service.job_events(id, after).await };
+        let number = |event: &Event| match event {
+            Event::Epoch { epoch, .. } => Some(*epoch),
+            Event::End(_) => None,
+        };
+        Ok(self.follow(id, after, read, number))
     }
 
-    async fn next_events(&self, id: Uuid, after: u32, watch: &mut Watch) -> Result<Vec<Event>> {
-        loop {
-            let job = self.store.job(id).await?;
-            if job.progress.epoch > after {
-                let items = self.store.metrics(id, after, EVENTS_PER_READ).await?.items;
-                let event = |(epoch, metrics)| Event::Epoch { epoch, metrics };
-                return Ok((after + 1..).zip(items).map(event).collect());
-            }
-            if job.status.has_ended() {
-                return Ok(vec![Event::End(Box::new(job))]);
-            }
-            if !self.changed(watch).await {
-                return Ok(Vec::new());
-            }
+    async fn job_events(&self, id: Uuid, after: u32) -> Result<Vec<Event>> {
+        let job = self.store.job(id).await?;
+        if job.progress.epoch > after {
+            let items = self.store.metrics(id, after, EVENTS_PER_READ).await?.items;
+            let event = |(epoch, metrics)| Event::Epoch { epoch, metrics };
+            return Ok((after + 1..).zip(items).map(event).collect());
         }
+        Ok(job.status.has_ended().then(|| Event::End(Box::new(job))).into_iter().collect())
     }
 
     pub async fn diagnosis(&self, id: Uuid) -> Result<Document> {
@@ -194,11 +158,6 @@ impl Service {
         self.telemetry.job_ended(status);
         self.watchers.notify(id);
         self.queue_changed.notify_one();
-    }
-
-    /// False if the service is stopping instead.
-    pub(super) async fn changed(&self, watch: &mut Watch) -> bool {
-        self.stopping.run_until_cancelled(watch.changed()).await.is_some()
     }
 }
 

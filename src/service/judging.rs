@@ -1,4 +1,5 @@
-//! When a study ends, its jobs are diagnosed again wherever one of them has beaten their reference.
+//! When a study ends, its jobs are diagnosed again wherever one of them has beaten their reference,
+//! or the probe came too late for them.
 
 use std::sync::Arc;
 

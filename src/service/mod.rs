@@ -4,6 +4,7 @@ mod coordinator;
 mod curves;
 mod datasets;
 mod driver;
+mod following;
 mod jobs;
 mod judging;
 mod memory;

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fitwell_engine::Request;
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::Stream;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::jobs::CANCEL_WAIT;
-use super::watch::Watch;
+use super::following::CANCEL_WAIT;
 use super::{Service, blocking};
 use crate::domain::{
     Cursor, Idempotency, Job, Page, Problem, Result, Status, Study, StudyFilter, document,
@@ -85,41 +84,25 @@ impl Service {
         id: Uuid,
         after: u32,
     ) -> Result<impl Stream<Item = Result<StudyEvent>>> {
-        let watch = self.watchers.watch(id);
         self.store.study(id).await?;
-        let batches = stream::try_unfold(Some((self, watch, after)), move |state| async move {
-            let Some((service, mut watch, after)) = state else { return Ok(None) };
-            let events = service.next_study_events(id, after, &mut watch).await?;
-            let state = match events.last() {
-                Some(&StudyEvent::Job { n_ended, .. }) => Some((service, watch, n_ended)),
-                _ => None,
-            };
-            Ok::<_, Problem>(Some((stream::iter(events.into_iter().map(Ok)), state)))
-        });
-        Ok(batches.try_flatten())
+        let read =
+            move |service: Arc<Self>, after| async move { service.ended_jobs(id, after).await };
+        let number = |event: &StudyEvent| match event {
+            StudyEvent::Job { n_ended, .. } => Some(*n_ended),
+            StudyEvent::End(_) => None,
+        };
+        Ok(self.follow(id, after, read, number))
     }
 
-    async fn next_study_events(
-        &self,
-        id: Uuid,
-        after: u32,
-        watch: &mut Watch,
-    ) -> Result<Vec<StudyEvent>> {
-        loop {
-            // Read first: once it has ended, so have all its jobs.
-            let study = self.store.study(id).await?;
-            let jobs = self.store.ended_jobs_of(id, after).await?;
-            if !jobs.is_empty() {
-                let event = |(n_ended, job)| StudyEvent::Job { n_ended, job: Box::new(job) };
-                return Ok((after + 1..).zip(jobs).map(event).collect());
-            }
-            if study.status.has_ended() {
-                return Ok(vec![StudyEvent::End(Box::new(study))]);
-            }
-            if !self.changed(watch).await {
-                return Ok(Vec::new());
-            }
+    async fn ended_jobs(&self, id: Uuid, after: u32) -> Result<Vec<StudyEvent>> {
+        // Read first: once it has ended, so have all its jobs.
+        let study = self.store.study(id).await?;
+        let jobs = self.store.ended_jobs_of(id, after).await?;
+        if jobs.is_empty() && study.status.has_ended() {
+            return Ok(vec![StudyEvent::End(Box::new(study))]);
         }
+        let event = |(n_ended, job)| StudyEvent::Job { n_ended, job: Box::new(job) };
+        Ok((after.saturating_add(1)..=u32::MAX).zip(jobs).map(event).collect())
     }
 
     pub async fn cancel_study(&self, id: Uuid) -> Result<Study> {

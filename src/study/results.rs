@@ -90,7 +90,7 @@ pub fn rival_of<'a>(member: &Member, members: &'a [Member]) -> Option<(&'a Membe
     let (rival, lowest) = members.iter().filter_map(figure).min_by(|a, b| a.1.total_cmp(&b.1))?;
     let may_lower = match diagnosis.losses.reference {
         Some(reference) => lowest < reference,
-        // It was stopped before there was a probe, and there may be one now.
+        // It ended before there was a probe, and there may be one now.
         None => own.spec.probe_key().is_some(),
     };
     may_lower.then_some((rival, lowest))
