@@ -23,6 +23,7 @@ from service import Json, Service, ServiceError, first_cores, serve
 VALIDATION_ROWS = 2000
 FORECAST_ROWS = (300, 1000)
 TRIALS = 30
+SWEEP_ROUNDS = 3
 LAMBDAS = [0, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1]
 SMALL: Json = {"preset": "plain", "model": {"hidden": [64, 64]}, "early_stopping": True}
 PATIENT: Json = SMALL | {"optimizer": {"batch_size": 32, "epochs": 300}}
@@ -217,15 +218,23 @@ def sweep(_: range) -> None:
         f"{len(LAMBDAS)} values of λ, each for 100 epochs of `plain`, on {cores} cores.",
     )
     task = made_up(3000, 0)[0]
-    peer_loss, peer_s = tuning.sweep(task.x, task.y, task.n_train, LAMBDAS, cores)
-    rows = [["scikit-learn", figure(peer_s), "", figure(peer_loss)]]
+    runs: dict[str, list[tuple[float, float]]] = {"scikit-learn": []}
     with serve() as service:
-        for name, settings in [("The fits alone", NO_PROBE), ("With probe and verdicts", {})]:
-            job = task.upload(service) | {"preset": "plain"} | settings
-            found, seconds = study(service, {"kind": "sweep", "job": job, "values": LAMBDAS})
-            best = loss(found["result"]["best"])
-            rows.append([name, figure(seconds), times(peer_s / seconds), figure(best)])
-    print_table(["", "Seconds", "Speed-up", "Best validation loss"], rows)
+        for _round in range(SWEEP_ROUNDS):
+            runs["scikit-learn"].append(tuning.sweep(task.x, task.y, task.n_train, LAMBDAS, cores))
+            for name, settings in [("The fits alone", NO_PROBE), ("With probe and verdicts", {})]:
+                # A new upload, so that no round finds the probe of another.
+                job = task.upload(service) | {"preset": "plain"} | settings
+                found, seconds = study(service, {"kind": "sweep", "job": job, "values": LAMBDAS})
+                runs.setdefault(name, []).append((loss(found["result"]["best"]), seconds))
+
+    def row(name: str) -> list[str]:
+        pairs = zip(runs["scikit-learn"], runs[name], strict=True)
+        ratios = sorted(peer[1] / own[1] for peer, own in pairs)
+        seconds = median(seconds for _, seconds in runs[name])
+        return [name, figure(seconds), ", ".join(map(times, ratios)), figure(runs[name][0][0])]
+
+    print_table(["", "Median seconds", "Speed-up in each round", "Best loss"], map(row, runs))
 
 
 MEASURES: dict[str, Callable[[range], None]] = {
