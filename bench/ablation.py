@@ -31,6 +31,7 @@ def main() -> None:
     add("folder", type=Path, help="CSV files and their index.json, as bench/tables.py describes")
     add("--tables", nargs="+", metavar="NAME", help="default: all")
     add("--seeds", nargs="+", type=int, default=[0, 1], help="default: 0 1")
+    add("--parts", nargs="+", choices=WITHOUT, default=list(WITHOUT), help="default: all")
     options = parser.parse_args()
     tables = read_index(options.folder, options.tables)
 
@@ -52,7 +53,7 @@ def main() -> None:
 
         print_section("Ablation", f"Geometric means over the tables, with seeds {options.seeds}.")
         whole = measure({})
-        print_table(["Without", "Validation loss", "Test loss"], map(row, WITHOUT))
+        print_table(["Without", "Validation loss", "Test loss"], map(row, options.parts))
 
 
 if __name__ == "__main__":
