@@ -14,12 +14,9 @@ WITHOUT: dict[str, Json] = {
     "The ensemble": {"model": {"ensemble": 1}},
     "Averaged weights": {"optimizer": {"averaging": 0}},
     "Robust scaling": {"features": {"scaling": "standard"}},
-    "The category scale": {"features": {"category_scale": 1}},
     "Missing indicators": {"features": {"missing_indicators": False}},
-    "The lower embedding rate": {"optimizer": {"embedding_rate": 1}},
     "β₂ = 0.95": {"optimizer": {"beta2": 0.999}},
     "Weight decay": {"regularization": {"weight_decay": 0}},
-    "Dropout": {"regularization": {"dropout": 0}},
     "Label smoothing": {"regularization": {"label_smoothing": 0}},
     "Calibration": {"calibration": False},
 }

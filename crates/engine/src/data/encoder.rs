@@ -51,7 +51,6 @@ pub enum Step {
     /// `levels` is sorted, and "" is a gap. Any other label is all zeros.
     OneHot {
         levels: Vec<String>,
-        value: f32,
     },
     /// The number of x's bin plus how far along it x lies.
     Position {
@@ -77,7 +76,7 @@ impl Step {
     }
 
     pub fn width(&self) -> usize {
-        if let Self::OneHot { levels, .. } = self { levels.len() } else { 1 }
+        if let Self::OneHot { levels } = self { levels.len() } else { 1 }
     }
 
     fn of_numbers(&self, values: &[f64], rows: &[u32]) -> Vec<f32> {
@@ -124,9 +123,7 @@ impl Encoder {
         let mut features = Vec::new();
         for (column, reading) in selected {
             let steps = match reading.kind {
-                ColumnType::Category => {
-                    category_steps(spec, &table.labels_as(column, &reading)?, rows)
-                }
+                ColumnType::Category => category_steps(&table.labels_as(column, &reading)?, rows),
                 kind => {
                     number_steps(spec, &table.numbers(column)?, rows, kind == ColumnType::Datetime)
                 }
@@ -173,7 +170,7 @@ impl Encoder {
         let group = (self.layout.width() / 8).clamp(1, 16);
         let (mut pending, mut warnings) = (Vec::new(), Vec::new());
         for (index, (feature, column)) in self.features.iter().zip(columns).enumerate() {
-            if let [(place, step @ (Step::OneHot { levels, .. } | Step::Lookup { levels, .. }))] =
+            if let [(place, step @ (Step::OneHot { levels } | Step::Lookup { levels, .. }))] =
                 &feature.steps[..]
             {
                 let first = if let Step::Lookup { first, .. } = step { *first } else { 0 };
@@ -210,9 +207,7 @@ fn write_columns(columns: &[(usize, &Step, Vec<f32>)], records: &mut Records, ra
         let record = records.row_mut(record);
         for (place, step, values) in columns {
             match (step, values[row]) {
-                (Step::OneHot { value, .. }, level @ 0.0..) => {
-                    record[place + level as usize] = *value
-                }
+                (Step::OneHot { .. }, level @ 0.0..) => record[place + level as usize] = 1.0,
                 (Step::OneHot { .. }, _) => {}
                 (_, value) => record[*place] = value,
             }

@@ -14,7 +14,7 @@ const CYCLES_S: [f64; 3] = [365.2425 * DAY_S, 7.0 * DAY_S, DAY_S];
 /// A trend, and a sine and a cosine for each cycle.
 pub const DATETIME_INPUTS: usize = 1 + 2 * CYCLES_S.len();
 
-pub fn category_steps(spec: &Spec, labels: &Labels, rows: &[u32]) -> Vec<Step> {
+pub fn category_steps(labels: &Labels, rows: &[u32]) -> Vec<Step> {
     let (mut is_seen, mut has_gaps) = (vec![false; labels.levels.len()], false);
     for &row in rows {
         match labels.codes[row as usize] {
@@ -33,7 +33,7 @@ pub fn category_steps(spec: &Spec, labels: &Labels, rows: &[u32]) -> Vec<Step> {
     vec![if levels.len() > MAX_DENSE_LEVELS {
         Step::Lookup { levels, first: 0 }
     } else {
-        Step::OneHot { levels, value: spec.features.category_scale as f32 }
+        Step::OneHot { levels }
     }]
 }
 

@@ -45,7 +45,7 @@ pub fn find(data: &Data) -> Vec<Warning> {
 fn sorted_column(data: &Data, feature: &Feature, sample: &Side) -> SortedColumn {
     let (place, step) = &feature.steps[0];
     let value = |record: &[f32]| match step {
-        Step::OneHot { levels, .. } => record[*place..][..levels.len()]
+        Step::OneHot { levels } => record[*place..][..levels.len()]
             .iter()
             .position(|&flag| flag > 0.0)
             .map_or(-1.0, |level| level as f32),

@@ -140,12 +140,7 @@ impl Embedding {
                 }
             }
         });
-        Update { rate: update.rate * update.embedding_rate, ..*update }.apply(
-            level,
-            &mut self.ramps,
-            moments,
-            &self.gradient,
-        );
+        update.apply(level, &mut self.ramps, moments, &self.gradient);
         self.accumulate();
     }
 

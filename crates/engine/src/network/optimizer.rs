@@ -52,8 +52,6 @@ pub struct Update {
     /// From 1.
     pub step: u64,
     pub rate: f32,
-    /// The embeddings' rate, as a multiple of `rate`.
-    pub embedding_rate: f32,
     pub l2: f32,
     pub l1: f32,
     /// The share of a weight that decoupled decay leaves.

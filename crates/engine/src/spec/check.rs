@@ -34,12 +34,6 @@ impl Spec {
     fn check_ranges(&self) -> Result<(), Error> {
         let Self { split, model, optimizer, regularization, augmentation, .. } = self;
         let mut numbers = vec![
-            (
-                "features.category_scale",
-                self.features.category_scale,
-                (Excluded(0.0), Included(1000.0)),
-            ),
-            ("optimizer.embedding_rate", optimizer.embedding_rate, from_to(0.0, 1000.0)),
             ("split.validation", split.validation, SHARE),
             ("split.test", split.test, SHARE),
             ("model.ensemble", model.ensemble as f64, from_to(1.0, 64.0)),

@@ -61,8 +61,6 @@ pub struct Features {
     pub scaling: Scaling,
     /// Adds a flag for each number that has gaps in the training rows.
     pub missing_indicators: bool,
-    /// The non-zero value of a one-hot column of up to 32 levels.
-    pub category_scale: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -122,8 +120,6 @@ pub struct Optimizer {
     /// Scores and keeps a running average of the weights that reaches back about this share of the
     /// steps so far. 0 is none.
     pub averaging: f64,
-    /// The embeddings learn at this multiple of the learning rate.
-    pub embedding_rate: f64,
 }
 
 /// J = L + λ·[(1 − r)/2·ΣW² + r·Σ|W|], with r from `penalty`.

@@ -28,10 +28,7 @@ pub(super) fn plain() -> Value {
     json!({
         "dataset": null, "target": null, "name": null, "tags": [], "preset": "plain", "seed": 0,
         "task": "auto", "positive_class": null, "target_transform": "none",
-        "features": {
-            "ignore": [], "types": {}, "scaling": "standard", "missing_indicators": false,
-            "category_scale": 1,
-        },
+        "features": {"ignore": [], "types": {}, "scaling": "standard", "missing_indicators": false},
         "split": {
             "validation": 0.2, "test": 0.1, "seed": 0, "column": null, "group": null, "time": null,
             "validation_dataset": null, "test_dataset": null,
@@ -43,7 +40,7 @@ pub(super) fn plain() -> Value {
         },
         "optimizer": {
             "kind": "adam", "learning_rate": 0.001, "schedule": "constant", "batch_size": 128,
-            "epochs": 100, "momentum": 0, "beta2": 0.999, "averaging": 0, "embedding_rate": 1,
+            "epochs": 100, "momentum": 0, "beta2": 0.999, "averaging": 0,
         },
         "regularization": {
             "lambda": 0, "penalty": "l2", "l1_ratio": 0.5, "scale": "mean",
@@ -80,7 +77,7 @@ fn tuned(draft: &Spec, shape: &DataShape) -> Value {
         _ => (0, 4),
     };
     let mut recipe = json!({
-        "features": {"scaling": "robust", "missing_indicators": true, "category_scale": 2.5},
+        "features": {"scaling": "robust", "missing_indicators": true},
         "model": {
             "hidden": [256, 128], "ensemble": 4,
             "embedding_bins": embedding_bins, "embedding_width": embedding_width,
@@ -88,11 +85,10 @@ fn tuned(draft: &Spec, shape: &DataShape) -> Value {
         "optimizer": {
             "learning_rate": learning_rate, "batch_size": batch_size,
             "epochs": (20_000 / steps_per_epoch).clamp(10, 300),
-            "beta2": 0.95, "averaging": 0.1, "embedding_rate": 0.5,
+            "beta2": 0.95, "averaging": 0.1,
         },
         "regularization": {
             "weight_decay": 0.25,
-            "dropout": if has_classes { 0.15 } else { 0.1 },
             // Keeps the logits bounded, so that one wrong label cannot cost a great deal.
             "label_smoothing": if has_classes { 0.01 } else { 0.0 },
         },
@@ -107,10 +103,10 @@ fn tuned(draft: &Spec, shape: &DataShape) -> Value {
         merge(
             &mut recipe,
             &json!({
-                "features": {"scaling": "standard", "category_scale": 1},
+                "features": {"scaling": "standard"},
                 "model": {"ensemble": 1, "embedding_bins": 0},
                 "optimizer": {"learning_rate": 0.01},
-            "regularization": {"weight_decay": 0, "dropout": 0, "label_smoothing": 0},
+            "regularization": {"weight_decay": 0, "label_smoothing": 0},
             }),
         );
     }

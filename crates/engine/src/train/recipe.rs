@@ -122,7 +122,7 @@ impl Recipe {
             method,
             step: done + 1,
             rate: rate as f32,
-            embedding_rate: optimizer.embedding_rate as f32,
+
             l2: self.l2 as f32,
             l1: self.l1 as f32,
             kept,
