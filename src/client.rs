@@ -33,6 +33,8 @@ impl Client {
 
     /// It connects directly: a proxy from the environment must not be handed the token.
     pub fn remote(url: &str, token: Option<String>) -> Result<Self> {
+        // Only the first call installs it; later ones find it there.
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().build()?;
         let url = url.trim_end_matches('/').to_owned();
         Ok(Self { transport: Transport::Remote { http, url }, token })
