@@ -31,11 +31,8 @@ impl Client {
         Self { transport: Transport::InProcess(router), token: None }
     }
 
-    /// It connects directly: a proxy from the environment must not be handed the token.
     pub fn remote(url: &str, token: Option<String>) -> Result<Self> {
-        // Only the first call installs it; later ones find it there.
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder().no_proxy().build()?;
+        let http = http_client(url).build()?;
         let url = url.trim_end_matches('/').to_owned();
         Ok(Self { transport: Transport::Remote { http, url }, token })
     }
@@ -88,6 +85,15 @@ impl Client {
         let problem = serde_json::from_slice::<Problem>(&body);
         Err(problem.map_or_else(|_| anyhow!("the server answered {status}"), Into::into))
     }
+}
+
+/// It connects directly: a proxy from the environment must not be handed the token.
+pub(crate) fn http_client(url: &str) -> reqwest::ClientBuilder {
+    // Only the first call installs it; later ones find it there.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = reqwest::Client::builder().no_proxy();
+    // Loading the system's certificates fails on a machine that has none.
+    if url.starts_with("http://") { builder.tls_certs_only([]) } else { builder }
 }
 
 fn json(body: Bytes) -> Result<Value> {

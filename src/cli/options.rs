@@ -84,10 +84,8 @@ pub struct Resources {
 
 impl Resources {
     pub fn config(&self, scope: Scope, http: http::Options) -> anyhow::Result<Config> {
-        let default_memory = || Some(machine_memory_bytes()? / 100 * DEFAULT_MEMORY_PERCENT);
-        let memory = self.memory.or_else(default_memory);
         let settings = Settings {
-            memory_bytes: memory.context("cannot tell how much memory there is; set --memory")?,
+            memory_bytes: memory_or_default(self.memory)?,
             max_upload_bytes: self.max_upload,
             max_queued_jobs: self.max_queued,
             limits: Limits {
@@ -103,7 +101,12 @@ impl Resources {
     }
 }
 
-fn bytes(text: &str) -> Result<u64, String> {
+pub fn memory_or_default(given: Option<u64>) -> anyhow::Result<u64> {
+    let default = || Some(machine_memory_bytes()? / 100 * DEFAULT_MEMORY_PERCENT);
+    given.or_else(default).context("cannot tell how much memory there is; set --memory")
+}
+
+pub fn bytes(text: &str) -> Result<u64, String> {
     parse_size::parse_size(text).map_err(|_| "expected a size, such as 500MB or 4GiB".to_owned())
 }
 
