@@ -1,11 +1,11 @@
-//! Using a job's model: predict and evaluate.
+//! Using a job's model: predict, evaluate and export.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderMap, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use fitwell_dataset::ReadOptions;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -15,12 +15,12 @@ use utoipa_axum::routes;
 use super::body::{FileBody, JsonBody};
 use super::extract::{Id, Query, pairs};
 use super::openapi::{File, FileForm, PredictRows};
-use super::{App, predictions};
+use super::{App, content_type, predictions};
 use crate::domain::Result;
 use crate::service::{EvaluateRequest, Evaluated, PredictRequest, Service};
 
 pub fn router() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(predict)).routes(routes!(evaluate))
+    OpenApiRouter::new().routes(routes!(predict)).routes(routes!(evaluate)).routes(routes!(export))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -70,6 +70,18 @@ async fn evaluate(
     body: JsonBody,
 ) -> Result<Json<Evaluated>> {
     service.evaluate(id, body.or_default()?).await.map(Json)
+}
+
+/// The model as an ONNX file, with its preprocessing inside.
+///
+/// It has one input for each feature column, and the output `probabilities` or `predictions`.
+#[utoipa::path(get, path = "/v1/jobs/{id}/model.onnx", tag = "models", params(Id),
+    responses((status = 200, description = "The file", body = File,
+        content_type = "application/octet-stream")))]
+async fn export(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Response> {
+    let file = service.export(id).await?;
+    let name = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.onnx\""))];
+    Ok((content_type("application/octet-stream"), name, file).into_response())
 }
 
 /// Whether `Accept` ranks CSV above JSON: by quality, and then by order.

@@ -1,4 +1,4 @@
-//! Using a trained model: predictions, and scores on held-out rows.
+//! Using a trained model: predictions, scores on held-out rows, and export.
 
 use std::sync::Arc;
 
@@ -114,6 +114,14 @@ impl Service {
             }
         };
         Ok(Evaluated { evaluation, looks: self.store.count_look(&test_id).await? })
+    }
+
+    /// The model as an ONNX file.
+    pub async fn export(&self, id: Uuid) -> Result<Vec<u8>> {
+        let model = self.model(id).await?;
+        // The graph and the file each hold the weights once, as the loaded model holds them twice.
+        let _memory = self.budget.reserve_for_request(model.bytes() as u64).await?;
+        blocking(move || Ok(model.to_onnx(id)?)).await
     }
 
     /// A model that is in use stays loaded, and then costs no query.

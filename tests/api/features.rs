@@ -166,4 +166,9 @@ fn predicting_ignores_ambiguous_extra_columns_and_echoes_a_feature_as_written() 
     assert_eq!(answer["predictions"][0], answer["predictions"][1]);
     assert_eq!(answer["keep"]["x"], json!(["01.50", "1.5", "abc"]));
     assert!(detail(&answer["warnings"], "not_a_number").unwrap().contains("row 3"), "{answer}");
+
+    for (file, code) in [("x,day\nabc,2020-01-02", "not_a_number"), ("x,day\n1,soon", "not_a_date")]
+    {
+        assert_eq!(server.predict(&job, file).problem(422, code)["field"], "rows");
+    }
 }

@@ -13,6 +13,7 @@ mod table;
 
 use std::path::Path;
 
+pub use cell::missing::ALWAYS_MISSING;
 pub use error::{Error, ErrorKind, Warning};
 use format::Input;
 use options::Settings;

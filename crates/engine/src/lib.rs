@@ -6,6 +6,7 @@
 mod data;
 mod diagnosis;
 mod error;
+mod export;
 mod kernel;
 mod model;
 mod network;

@@ -1,23 +1,12 @@
 //! The spellings of a missing value.
 
 /// Missing in any column. These are exact, because `Na` is sodium and `Nan` is a name.
+pub const ALWAYS_MISSING: [&str; 14] = [
+    "", "?", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N",
+];
+
 pub fn is_always_missing(text: &str) -> bool {
-    matches!(
-        text,
-        "" | "?"
-            | "NA"
-            | "N/A"
-            | "n/a"
-            | "#N/A"
-            | "#NA"
-            | "<NA>"
-            | "NaN"
-            | "nan"
-            | "NaT"
-            | "NULL"
-            | "null"
-            | "\\N"
-    )
+    ALWAYS_MISSING.contains(&text)
 }
 
 /// Missing among numbers or dates. Among labels most of these are labels too, as `None` is.

@@ -48,10 +48,8 @@ impl<'a> Context<'a> {
     /// For a file to predict whose column is mostly not what the model was trained on.
     pub fn refuse_strays(&self, column: &str, kind: ColumnType, cells: &Examples) -> Error {
         let ((code, value), examples) = (words_for(kind), self.list(cells));
-        Error::invalid(
-            code,
-            format!("column {} must hold {value}s, but has {examples}", quoted(column)),
-        )
+        let detail = format!("column {} must hold {value}s, but has {examples}", quoted(column));
+        Error::invalid(code, detail).on("rows")
     }
 
     fn list(&self, cells: &Examples) -> String {

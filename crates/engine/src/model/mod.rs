@@ -18,7 +18,7 @@ pub use evaluate::{EvaluateOptions, Evaluation};
 const WORK_PER_THREAD: usize = 100_000_000;
 
 pub struct Model {
-    encoder: Encoder,
+    pub(crate) encoder: Encoder,
     pub(crate) scorer: Scorer,
     pub(crate) members: Vec<Network>,
     /// Divides the logits.

@@ -28,6 +28,7 @@ use strip::Strip;
 
 pub use input::{Batch, Mixup, RecordLayout, Records};
 pub use loss::{Head, Objective};
+pub use norm::EPSILON as NORM_EPSILON;
 pub use optimizer::{Method, OptimizerState, Update};
 pub use outputs::Outputs;
 pub use scratch::{Noise, Scratch, Trace};

@@ -1,0 +1,69 @@
+//! A model as an ONNX file that goes from raw columns to probabilities or predictions.
+//!
+//! `columns` is the encoder's twin and `layers` the network's, both written with `graph`.
+
+mod columns;
+mod graph;
+mod labels;
+mod layers;
+mod proto;
+
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::network::Head;
+use crate::{Error, Model};
+use graph::{DataType, Graph, Value};
+
+impl Model {
+    /// `job` goes into the metadata, to say where the file came from.
+    pub fn to_onnx(&self, job: Uuid) -> Result<Vec<u8>, Error> {
+        let target = &self.scorer.target;
+        let is_regression = target.head() == Head::Regression;
+        let graph = Graph::new(if is_regression { "predictions" } else { "probabilities" });
+
+        let (features, inputs) = (&self.encoder.features, columns::inputs(&graph, &self.encoder));
+        let encoded = columns::encode(&graph, &self.encoder, &inputs)?;
+        let members = self.members.iter().map(|member| layers::forward(&encoded, member));
+        let outputs = match &members.collect::<Vec<_>>()[..] {
+            [only] => *only,
+            members => graph.node("Mean", members, []),
+        };
+
+        let described = features.iter().zip(&inputs).map(|(feature, input)| {
+            json!({"name": input.name(), "column": feature.reading.name, "type": feature.reading.kind})
+        });
+        let mut metadata = vec![
+            ("job", job.to_string()),
+            ("task", if is_regression { "regression" } else { "classification" }.to_owned()),
+            ("target", target.reading.name.clone()),
+            ("inputs", json!(described.collect::<Vec<_>>()).to_string()),
+        ];
+        if is_regression {
+            return graph.finish(self.decoded(outputs), DataType::Double, 1, metadata);
+        }
+        metadata.push(("classes", json!(target.classes).to_string()));
+        if target.head() == Head::Binary {
+            metadata.push(("positive_class", target.classes[self.scorer.positive].clone()));
+        }
+        graph.finish(self.softmax(outputs), DataType::Float, target.classes.len(), metadata)
+    }
+
+    /// In the target's own units.
+    fn decoded<'g>(&self, outputs: Value<'g>) -> Value<'g> {
+        let (graph, target) = (outputs.graph, &self.scorer.target);
+        let values = outputs.cast(DataType::Double) * graph.scalar(target.deviation)
+            + graph.scalar(target.mean);
+        if target.log { values.op("Exp", []) } else { values }
+    }
+
+    fn softmax<'g>(&self, logits: Value<'g>) -> Value<'g> {
+        let (graph, factor) = (logits.graph, self.temperature.recip());
+        let factors = match self.scorer.target.head() {
+            // The one logit is the second class's, against 0 for the first.
+            Head::Binary => graph.vector([0.0, factor]),
+            _ => graph.scalar(factor),
+        };
+        (logits * factors).op("Softmax", [])
+    }
+}
