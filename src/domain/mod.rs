@@ -37,15 +37,6 @@ pub fn now() -> String {
     format!("{:.6}", jiff::Timestamp::now())
 }
 
-/// The end of a sentence that points to the closest of `known`, if any is close.
-pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(given, name), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness > 0.8 => format!("; did you mean `{name}`?"),
-        _ => String::new(),
-    }
-}
-
 /// A size as people write it, such as `1.50 GiB`.
 pub fn size(bytes: u64) -> impl std::fmt::Display {
     indicatif::HumanBytes(bytes)

@@ -15,7 +15,7 @@ use serde_json::Value;
 use utoipa::IntoParams;
 use uuid::Uuid;
 
-use crate::domain::{Cursor, Idempotency, Problem, Result, suggestion};
+use crate::domain::{Cursor, Idempotency, Problem, Result};
 
 const MAX_KEY_BYTES: usize = 255;
 const MAX_WAIT_S: f64 = 60.0;
@@ -180,7 +180,7 @@ pub async fn refuse_unknown_parameters(
         && let Some((name, _)) =
             pairs(request.uri()).find(|(name, _)| known.iter().all(|k| k != name))
     {
-        let hint = suggestion(&name, known.iter().map(String::as_str));
+        let hint = fitwell_engine::did_you_mean(&name, known.iter().map(String::as_str));
         let detail = format!("this route takes no parameter named `{name}`{hint}");
         return Err(Problem::new(400, "unknown_parameter", detail).at(name));
     }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::jobs::lacking;
 use super::{Service, Upload, blocking};
-use crate::domain::{Problem, Result, suggestion};
+use crate::domain::{Problem, Result};
 
 /// A probability or a prediction, written out.
 const TEXT_BYTES_PER_VALUE: usize = 14;
@@ -152,7 +152,10 @@ fn kept_columns(table: &Table, keep: &[String]) -> Result<Vec<(String, Labels)>>
         let is_one_name = table.position(names).is_some();
         for name in names.split(|character| character == ',' && !is_one_name) {
             let Some(column) = table.position(name) else {
-                let hint = suggestion(name, table.columns().iter().map(|column| &*column.name));
+                let hint = fitwell_engine::did_you_mean(
+                    name,
+                    table.columns().iter().map(|column| &*column.name),
+                );
                 let detail = format!("no column is named `{name}`{hint}");
                 return Err(Problem::new(422, "unknown_column", detail).at("keep"));
             };

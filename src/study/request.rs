@@ -15,7 +15,7 @@ use super::search::Search;
 use super::size_curve::SizeCurve;
 use super::sweep::Sweep;
 use super::{Method, refusal};
-use crate::domain::{Problem, Result, StudyKind, suggestion};
+use crate::domain::{Problem, Result, StudyKind};
 
 /// Changing one of these changes the rows or the loss, so the jobs could not be compared.
 const DEFINE_THE_PROBLEM: [&str; 6] =
@@ -100,7 +100,7 @@ fn settings<T: Default + Serialize + DeserializeOwned>(given: Map<String, Value>
         let detail = format!(
             "this kind of study takes `kind`, `job`, `{}`, but no `{name}`{}",
             known().collect::<Vec<_>>().join("`, `"),
-            suggestion(name, known())
+            fitwell_engine::did_you_mean(name, known())
         );
         return Err(refusal("unknown_field", name, detail));
     }

@@ -86,7 +86,7 @@ impl From<Error> for io::Error {
 }
 
 /// A user's text as a message shows it: in backticks, and cut short if it is long.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     const SHOWN_CHARS: usize = 60;
     match text.char_indices().nth(SHOWN_CHARS) {
         Some((end, _)) => format!("`{}…`", &text[..end]),
@@ -98,7 +98,7 @@ pub(crate) fn quoted(text: &str) -> String {
 pub(crate) const EXAMPLES: usize = 5;
 
 /// The first few of `total` items, and how many more there are.
-pub(crate) fn listed(items: impl IntoIterator<Item = String>, total: usize) -> String {
+pub fn listed(items: impl IntoIterator<Item = String>, total: usize) -> String {
     let shown: Vec<String> = items.into_iter().take(EXAMPLES).collect();
     match total.saturating_sub(shown.len()) {
         0 => shown.join(", "),
@@ -107,6 +107,6 @@ pub(crate) fn listed(items: impl IntoIterator<Item = String>, total: usize) -> S
 }
 
 /// "1 row", "2 rows".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

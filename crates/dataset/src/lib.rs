@@ -14,7 +14,7 @@ mod table;
 use std::path::Path;
 
 pub use cell::missing::ALWAYS_MISSING;
-pub use error::{Error, ErrorKind, Warning};
+pub use error::{Error, ErrorKind, Warning, counted, listed, quoted};
 use format::Input;
 use options::Settings;
 pub use options::{Format, Limits, ReadOptions};

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use fitwell_dataset::{ErrorKind, Table};
+pub(crate) use fitwell_dataset::counted;
+use fitwell_dataset::{ErrorKind, Table, quoted};
 
 /// The fault of the request or its data, unless `code` is `storage`.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,8 +56,15 @@ pub(crate) fn likeness(written: &str, known: &str) -> Option<f64> {
         .filter(|&score| score >= 0.8)
 }
 
-/// "; did you mean `x`?" for the likeliest of `candidates`, or nothing.
-pub(crate) fn did_you_mean<'a>(candidates: impl Iterator<Item = (&'a str, Option<f64>)>) -> String {
+/// "; did you mean `x`?" for the closest of `known`, or nothing if none is close.
+pub fn did_you_mean<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    hint_at_likeliest(known.into_iter().map(|name| (name, likeness(written, name))))
+}
+
+/// Like [`did_you_mean`], for names that each come with their [`likeness`].
+pub(crate) fn hint_at_likeliest<'a>(
+    candidates: impl Iterator<Item = (&'a str, Option<f64>)>,
+) -> String {
     let plausible = candidates.filter_map(|(name, score)| Some((name, score?)));
     let best = plausible.reduce(|best, next| if next.1 > best.1 { next } else { best });
     best.map(|(name, _)| format!("; did you mean `{name}`?")).unwrap_or_default()
@@ -65,25 +73,12 @@ pub(crate) fn did_you_mean<'a>(candidates: impl Iterator<Item = (&'a str, Option
 /// Finds the column that the setting `field` names.
 pub(crate) fn find_column(table: &Table, field: &str, name: &str) -> Result<usize, Error> {
     table.position(name).ok_or_else(|| {
-        let hint = did_you_mean(
-            table.columns().iter().map(|column| (&*column.name, likeness(name, &column.name))),
-        );
+        let hint = did_you_mean(name, table.columns().iter().map(|column| &*column.name));
         Error::at(field, "unknown_column", format!("no column is named `{name}`{hint}"))
     })
 }
 
 /// The first few of `names`, quoted, for a message.
 pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 10;
-    let quoted: Vec<_> =
-        names.iter().take(SHOWN).map(|name| format!("`{}`", name.as_ref())).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => quoted.join(", "),
-        more => format!("{} and {more} more", quoted.join(", ")),
-    }
-}
-
-/// "1 row", "2 rows".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    fitwell_dataset::listed(names.iter().map(|name| quoted(name.as_ref())), names.len())
 }

@@ -19,7 +19,7 @@ mod train;
 
 pub use data::{Data, Sources, prepare};
 pub use diagnosis::{Diagnosis, Probe, Remedy, Rival, Verdict, diagnose, diagnose_beside, probe};
-pub use error::Error;
+pub use error::{Error, did_you_mean};
 pub use fitwell_dataset::Warning;
 pub use kernel::peak_gflops;
 pub use model::{EvaluateOptions, Evaluation, Model, Predictions};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sources;
 
-use crate::error::{counted, did_you_mean, find_column, likeness, listed};
+use crate::error::{counted, did_you_mean, find_column, listed};
 use crate::network::Head;
 use crate::spec::{ClassWeights, Spec, TargetTransform, Task};
 use crate::{Error, Warning};
@@ -176,8 +176,7 @@ impl Target {
         };
         let exact = self.classes.iter().position(|class| class == name);
         exact.or_else(|| self.classes.iter().position(is_alike)).ok_or_else(|| {
-            let hint =
-                did_you_mean(self.classes.iter().map(|class| (&**class, likeness(name, class))));
+            let hint = did_you_mean(name, self.classes.iter().map(String::as_str));
             Error::at(
                 field,
                 "unknown_class",

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{DatasetIds, Spec, presets};
 use crate::Error;
-use crate::error::{did_you_mean, likeness};
+use crate::error::{hint_at_likeliest, likeness};
 
 /// What other trainers call our settings.
 const SYNONYMS: [(&str, &str); 8] = [
@@ -171,5 +171,5 @@ fn suggestion(name: &str, prefix: &str, template: &Value) -> String {
             objects.push((format!("{parent}{field}."), value));
         }
     }
-    did_you_mean(candidates.iter().map(|(path, score)| (&**path, *score)))
+    hint_at_likeliest(candidates.iter().map(|(path, score)| (&**path, *score)))
 }
