@@ -4,6 +4,7 @@
 //! cli → client → instance → http → service → store → domain
 //!                                  service → run   → domain
 //!                                  service → study → domain
+//!                                  service → plot  → domain
 //! ```
 
 mod cache;
@@ -12,6 +13,7 @@ pub mod client;
 pub mod domain;
 pub mod http;
 pub mod instance;
+pub mod plot;
 pub mod run;
 pub mod service;
 pub mod store;

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use fitwell_dataset::Warning;
-use fitwell_engine::{JobResult, Spec};
+use fitwell_engine::{JobResult, Spec, Verdict};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
@@ -26,6 +26,9 @@ pub struct Job {
     pub progress: Progress,
     #[schema(value_type = Option<JobResult>)]
     pub result: Option<Document>,
+    /// That of its diagnosis.
+    #[schema(value_type = Option<Verdict>)]
+    pub verdict: Option<String>,
     #[schema(value_type = Option<Problem>)]
     pub error: Option<Document>,
     #[schema(format = DateTime)]

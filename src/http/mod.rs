@@ -13,6 +13,7 @@ mod listener;
 mod models;
 mod observe;
 mod openapi;
+mod plots;
 mod predictions;
 mod studies;
 
@@ -62,6 +63,7 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
         .merge(following::router())
         .merge(models::router())
         .merge(studies::router())
+        .merge(plots::router())
         .merge(health::router())
         .split_for_parts();
     let description = openapi::complete(&description);

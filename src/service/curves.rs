@@ -14,7 +14,7 @@ const EPOCHS_PER_READ: usize = 10_000;
 const BYTES_PER_EPOCH: u64 = 1000;
 
 /// One value an epoch for each metric, by name.
-type Side = BTreeMap<String, Vec<Option<f64>>>;
+pub(super) type Side = BTreeMap<String, Vec<Option<f64>>>;
 type Scores = BTreeMap<String, Option<f64>>;
 
 #[derive(Debug, Default, Serialize, ToSchema)]

@@ -171,11 +171,11 @@ fn no_dataset(id: Uuid) -> String {
     Problem::not_found("dataset", id).detail
 }
 
-fn explain_deleted(problem: Problem) -> Problem {
+pub(super) fn explain_deleted(problem: Problem) -> Problem {
     if problem.code != "unknown_dataset" {
         return problem;
     }
-    let detail = "a dataset of this job was deleted, so its test split cannot be made again; upload \
-                  the rows to score, and name them as `dataset`";
+    let detail = "a dataset of this job was deleted, so its split cannot be made again; upload the \
+                  rows to score, and name them as `dataset` to `evaluate`";
     Problem::new(409, "dataset_deleted", detail)
 }

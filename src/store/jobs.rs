@@ -11,11 +11,12 @@ use crate::domain::{
     Status, now,
 };
 
-/// All that [`job`] reads. It leaves out the diagnosis, which is large.
+/// All that [`job`] reads. Of the diagnosis, which is large, that is only the verdict.
 macro_rules! job_columns {
     () => {
         "seq, id, status, phase, epoch, epochs, eta_s, memory_bytes, split_id, test_id, fingerprint,
-         study, created_at, started_at, finished_at, spec, warnings, result, error"
+         study, created_at, started_at, finished_at, spec, warnings, result, error,
+         diagnosis ->> 'verdict' AS verdict"
     };
 }
 
@@ -290,6 +291,7 @@ fn job(row: &SqliteRow) -> Result<Job> {
             eta_s: row.try_get("eta_s")?,
         },
         result: optional_document(row, "result")?,
+        verdict: row.try_get("verdict")?,
         error: optional_document(row, "error")?,
         created_at: row.try_get("created_at")?,
         started_at: row.try_get("started_at")?,

@@ -16,6 +16,7 @@ mod guards;
 mod harness;
 mod jobs;
 mod models;
+mod plots;
 mod splits;
 mod stopping;
 mod studies;

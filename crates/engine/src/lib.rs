@@ -22,7 +22,7 @@ pub use diagnosis::{Diagnosis, Probe, Remedy, Rival, Verdict, diagnose, diagnose
 pub use error::{Error, did_you_mean};
 pub use fitwell_dataset::Warning;
 pub use kernel::peak_gflops;
-pub use model::{EvaluateOptions, Evaluation, Model, Predictions};
+pub use model::{EvaluateOptions, Evaluation, Fit, Model, Predictions};
 pub use plan::{Plan, plan};
 pub use score::Scores;
 pub use spec::{DatasetIds, Request, Spec};

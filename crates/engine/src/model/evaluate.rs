@@ -122,7 +122,7 @@ impl Model {
         self.evaluate_rows(&sources.main, &labels, &rows, options)
     }
 
-    fn evaluate_rows(
+    pub(super) fn evaluate_rows(
         &self,
         table: &Table,
         labels: &[f64],

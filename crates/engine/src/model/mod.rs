@@ -1,6 +1,7 @@
 //! A trained model, which is all data: the encoder's steps, the members' layers and a temperature.
 
 mod evaluate;
+mod fit;
 mod format;
 
 use fitwell_dataset::{Reading, Table};
@@ -13,6 +14,7 @@ use crate::team::Team;
 use crate::{Error, Warning};
 
 pub use evaluate::{EvaluateOptions, Evaluation};
+pub use fit::Fit;
 
 /// The multiply-adds, about a millisecond's, that pay for starting one more thread.
 const WORK_PER_THREAD: usize = 100_000_000;

@@ -1,0 +1,18 @@
+//! How a job's model fits the rows that it was trained and validated on.
+
+use fitwell_engine::{Fit, Spec};
+use uuid::Uuid;
+
+use super::models::explain_deleted;
+use super::{Service, blocking};
+use crate::domain::Result;
+
+impl Service {
+    pub async fn fit(&self, id: Uuid, importance: bool) -> Result<Fit> {
+        let (model, job) = (self.model(id).await?, self.store.job(id).await?);
+        let spec: Spec = serde_json::from_str(job.spec.get())?;
+        let sources = self.sources(&spec.datasets()).await.map_err(explain_deleted)?;
+        let _memory = self.budget.reserve_for_request(job.memory_bytes).await?;
+        blocking(move || Ok(model.fit(&spec, &sources, importance)?)).await
+    }
+}

@@ -1,0 +1,68 @@
+//! Gathers what the plot of a job or a study shows.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::curves::Side;
+use super::{Service, blocking};
+use crate::domain::{Document, Problem, Result};
+use crate::plot::{self, Figure, Learning};
+use crate::study::Setup;
+
+impl Service {
+    pub async fn job_figure(&self, id: Uuid, metric: String) -> Result<Figure> {
+        let spec = parsed(Some(&self.store.job(id).await?.spec))?;
+        let diagnosis = parsed(self.store.diagnosis(id).await?.1.as_ref())?;
+        let title = match (spec["name"].as_str(), spec["target"].as_str()) {
+            (Some(name), _) => name.to_owned(),
+            (None, Some(target)) => format!("Learning to predict {target}"),
+            (None, None) => "Learning curves".to_owned(),
+        };
+        self.curves(id, move |curves| {
+            if !curves.epoch.is_empty() && !curves.train.contains_key(&metric) {
+                let known: Vec<_> = curves.train.keys().map(String::as_str).collect();
+                let detail = format_args!("this job's scores are {}", known.join(", "));
+                return Err(Problem::invalid_parameter("metric", detail));
+            }
+            let reference = diagnosis["losses"]["reference"].as_f64();
+            Ok(plot::of_job(&Learning {
+                title: &title,
+                metric: &metric,
+                train: column(Some(&curves.train), &metric),
+                train_dev: column(curves.train_dev.as_ref(), &metric),
+                validation: column(curves.validation.as_ref(), &metric),
+                best_epoch: curves.best_epoch,
+                reference: reference.filter(|_| diagnosis["metric"] == *metric),
+            }))
+        })
+        .await
+    }
+
+    /// Of its jobs so far, if it has not ended.
+    pub async fn study_figure(self: Arc<Self>, id: Uuid) -> Result<Figure> {
+        let study = self.store.study(id).await?;
+        let result = if study.status.has_ended() {
+            parsed(study.result.as_ref())?
+        } else {
+            let setup: Setup = serde_json::from_str(self.store.study_setup(id).await?.get())?;
+            let mut members = self.store.members(id, &[]).await?;
+            members.sort_by_key(|member| member.ordinal);
+            let runtime = tokio::runtime::Handle::current();
+            blocking(move || {
+                Ok(json!(setup.result(&members, &|member| runtime.block_on(self.record(member)))?))
+            })
+            .await?
+        };
+        Ok(plot::of_study(study.kind, &parsed(Some(&study.spec))?, &result))
+    }
+}
+
+fn parsed(document: Option<&Document>) -> Result<Value> {
+    Ok(serde_json::from_str(document.map_or("null", |document| document.get()))?)
+}
+
+fn column<'a>(side: Option<&'a Side>, metric: &str) -> &'a [Option<f64>] {
+    side.and_then(|side| side.get(metric)).map_or(&[], Vec::as_slice)
+}
