@@ -7,6 +7,7 @@ CREATE TABLE datasets (
     name            TEXT,
     kind            TEXT NOT NULL,
     file            TEXT NOT NULL, -- The typed columns, under files/.
+    file_hash       TEXT,          -- Known once a remote worker has asked for it.
     n_rows          INTEGER NOT NULL,
     idempotency_key TEXT,
     fingerprint     TEXT,          -- Of the request that came with the key.
@@ -24,6 +25,8 @@ CREATE TABLE jobs (
     id                 BLOB NOT NULL UNIQUE,
     status             TEXT NOT NULL DEFAULT 'queued',
     attempt            INTEGER NOT NULL DEFAULT 0, -- Raised by a claim; every later write checks it.
+    worker             BLOB,                       -- Who made that claim. NULL is the local pool.
+    probing            TEXT,                       -- The key of the probe that it trains for its study.
     cancel_requested   INTEGER NOT NULL DEFAULT 0,
     out_of_time        INTEGER NOT NULL DEFAULT 0, -- Its study's time limit has passed.
     suspect            INTEGER NOT NULL DEFAULT 0, -- Crashes that it was running in since it last advanced.
@@ -56,6 +59,7 @@ CREATE TABLE jobs (
 ) STRICT;
 
 CREATE INDEX jobs_in_queue ON jobs (suspect DESC, seq) WHERE status = 'queued';
+CREATE INDEX jobs_by_worker ON jobs (worker) WHERE status = 'running';
 CREATE INDEX jobs_by_status ON jobs (status);
 CREATE INDEX jobs_by_dataset ON jobs (dataset);
 CREATE INDEX jobs_by_study ON jobs (study, status) WHERE study IS NOT NULL;

@@ -90,6 +90,7 @@ impl Client {
 /// It connects directly: a proxy from the environment must not be handed the token.
 pub(crate) fn http_client(url: &str) -> reqwest::ClientBuilder {
     // Only the first call installs it; later ones find it there.
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = reqwest::Client::builder().no_proxy();
     // Loading the system's certificates fails on a machine that has none.

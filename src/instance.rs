@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use axum::Router;
 
-use crate::domain::Result;
+use crate::domain::{Queue, Result};
 use crate::http;
 use crate::run::{Pool, PoolOptions};
-use crate::service::{Scope, Service, Settings};
+use crate::service::{Scope, Service, Settings, Staff};
 use crate::store::Ownership;
 
 /// How long runs get to reach the end of an epoch and checkpoint. Docker kills after ten seconds.
 pub const STOP_GRACE: Duration = Duration::from_secs(6);
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Config {
     pub settings: Settings,
@@ -30,10 +31,21 @@ pub struct Instance {
 
 impl Instance {
     pub async fn start(ownership: Ownership, config: Config) -> anyhow::Result<Self> {
-        let service = Service::open(ownership, config.settings, config.scope).await?;
+        Self::start_with(ownership, config, None).await
+    }
+
+    /// With a `queue`, it also takes remote workers.
+    pub async fn start_with(
+        ownership: Ownership,
+        config: Config,
+        queue: Option<Queue>,
+    ) -> anyhow::Result<Self> {
+        let staff = Staff { local_slots: config.workers, queue };
+        let service = Service::open(ownership, config.settings, config.scope, staff).await?;
         let options = PoolOptions {
             workers: config.workers,
             cores: cores(),
+            report_interval: REPORT_INTERVAL,
             checkpoint_interval: config.checkpoint_interval,
             cache_bytes: service.budget().cache_bytes(),
         };

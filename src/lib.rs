@@ -5,6 +5,7 @@
 //!                                  service → run   → domain
 //!                                  service → study → domain
 //!                                  service → plot  → domain
+//! cli → worker → nats → service;  worker → run
 //! ```
 
 mod cache;
@@ -13,8 +14,10 @@ pub mod client;
 pub mod domain;
 pub mod http;
 pub mod instance;
+pub mod nats;
 pub mod plot;
 pub mod run;
 pub mod service;
 pub mod store;
 pub mod study;
+pub mod worker;

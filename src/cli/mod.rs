@@ -3,12 +3,14 @@
 
 mod connect;
 mod logging;
+mod nats;
 mod options;
 mod serve;
 mod settings;
 mod summary;
 mod train;
 mod upkeep;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -28,6 +30,8 @@ enum Command {
     Train(Box<train::Train>),
     /// Run the HTTP service
     Serve(Box<serve::Serve>),
+    /// Train for a service on another machine
+    Worker(Box<worker::Worker>),
     /// Copy a data directory, consistently, even while it is being served
     Backup(upkeep::Backup),
     /// Show the token that the service made for itself
@@ -52,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         match command {
             Command::Train(train) => return train.run().await,
             Command::Serve(serve) => serve.run().await?,
+            Command::Worker(worker) => worker.run().await?,
             Command::Backup(backup) => backup.run().await?,
             Command::Token(data) => upkeep::show_token(&data)?,
             Command::Health(data) => upkeep::check_health(&data).await?,

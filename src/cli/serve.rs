@@ -12,7 +12,9 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::logging::Logging;
+use super::nats::{HEADING, Nats, given};
 use super::options::{DataDir, Resources, seconds};
+use crate::domain::Queue;
 use crate::http::{self, Access};
 use crate::instance::Instance;
 use crate::service::Scope;
@@ -49,6 +51,19 @@ pub struct Serve {
     resources: Resources,
 
     #[command(flatten)]
+    nats: Nats,
+
+    /// The JetStream stream. Services that share a NATS account need one each
+    #[arg(long, env = "FITWELL_NATS_STREAM", default_value = "fitwell", value_name = "NAME")]
+    #[arg(value_parser = stream_name, help_heading = HEADING)]
+    nats_stream: String,
+
+    /// How long a remote worker may be silent before its jobs go to another
+    #[arg(long, env = "FITWELL_ACK_WAIT", default_value = "30", value_name = "SECONDS")]
+    #[arg(value_parser = ack_wait, help_heading = HEADING)]
+    ack_wait: Duration,
+
+    #[command(flatten)]
     logging: Logging,
 }
 
@@ -57,6 +72,7 @@ impl Serve {
         let _logs = self.logging.start();
         let stop_signal = super::stop_signal()?;
         raise_open_file_limit();
+        let jetstream = self.nats.connect("fitwell serve").await?;
         let ownership = self.own().await?;
         let listener = TcpListener::bind(&self.bind).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.bind))?;
@@ -71,12 +87,24 @@ impl Serve {
         let (workers, memory_bytes) = (config.workers, config.settings.memory_bytes);
         // Callers that come before the start is done wait in the listener's backlog.
         ownership.announce(&owner)?;
-        let instance = Instance::start(ownership, config).await?;
+        let queue =
+            Queue { stream: self.nats_stream, ack_wait_ms: self.ack_wait.as_millis() as u64 };
+        let queue = jetstream.is_some().then_some(queue);
+        let instance = Instance::start_with(ownership, config, queue).await?;
+        let stop = CancellationToken::new();
+        if let Some(jetstream) = jetstream {
+            match crate::nats::feed(instance.service.clone(), jetstream).await {
+                Ok(feed) => drop(tokio::spawn(stop.clone().run_until_cancelled_owned(feed))),
+                Err(error) => {
+                    instance.stop(std::future::ready(())).await?;
+                    return Err(error);
+                }
+            }
+        }
 
         tracing::info!(%address, workers, memory_bytes, version = env!("CARGO_PKG_VERSION"), "ready");
         // A closed standard output is no reason not to serve.
         writeln!(io::stdout(), "fitwell is listening on http://{address}").ok();
-        let stop = CancellationToken::new();
         let router = instance.router.clone();
         let requests =
             tokio::spawn(http::serve(listener, router, self.client_timeout, stop.clone()));
@@ -104,9 +132,7 @@ impl Serve {
     }
 
     fn token(&self, address: SocketAddr, ownership: &Ownership) -> Result<Option<String>> {
-        // Compose passes an unset variable as an empty one, which must not become the token.
-        if let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty())
-        {
+        if let Some(token) = given(&self.token) {
             let can_be_sent = token.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ');
             ensure!(can_be_sent, "the token must be printable ASCII, to be sent in a header");
             return Ok(Some(token.to_owned()));
@@ -153,8 +179,20 @@ fn origin(text: &str) -> Result<HeaderValue, &'static str> {
     origin.ok_or("expected a scheme and a host, such as https://example.org")
 }
 
+fn stream_name(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    let is_name = (1..=64).contains(&text.len()) && text.bytes().all(is_allowed);
+    is_name.then(|| text.to_owned()).ok_or("expected 1 to 64 letters, digits, `-` and `_`")
+}
+
+/// Under a second, a busy machine's pauses would pass for a lost worker.
+fn ack_wait(text: &str) -> Result<Duration, &'static str> {
+    let wait = seconds(text).ok().filter(|wait| wait.as_secs() >= 1);
+    wait.ok_or("expected a number of seconds, from 1 to 86400")
+}
+
 /// The usual soft limit, 1024, is one that waiting clients alone could reach.
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::debug!(%error, "cannot raise the limit on open files");

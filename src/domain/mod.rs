@@ -6,14 +6,20 @@ mod page;
 mod problem;
 mod run;
 mod study;
+pub mod wire;
+mod worker;
 
 pub use dataset::Dataset;
 pub use job::{Job, JobFilter, Phase, Progress, Sort, Status};
 pub use page::{Cursor, Page};
 pub use problem::{Problem, Result};
-pub use run::{Checkpoint, Claim, Directive, Ending, Hurdle, Lease, Outcome, Report};
+pub use run::{Checkpoint, Claim, Directive, Ending, Epoch, Hurdle, Lease, Outcome, Report};
 pub use study::{
     AppliedRemedy, Member, MemberJob, Proposal, Study, StudyFilter, StudyKind, StudyProgress,
+};
+pub use worker::{
+    Award, Bid, Digest, Heartbeat, MAX_SLOTS, Queue, Run, RunningJob, VERSION, VERSION_HEADER,
+    Worker, host_name,
 };
 
 /// JSON that is stored and served as it was first written, so old jobs outlive changes to its type.

@@ -73,6 +73,10 @@ impl Problem {
         Self::new(400, "invalid_parameter", format!("`{name}`: {detail}")).at(name)
     }
 
+    pub fn lease_lapsed() -> Self {
+        Self::new(409, "lease_lapsed", "this worker is not running that attempt at the job")
+    }
+
     /// A fault of ours. The cause goes to the log, never to the client.
     pub fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "internal error");

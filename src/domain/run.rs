@@ -1,22 +1,32 @@
 //! What passes between a run and whoever keeps its job.
 
 use bytes::Bytes;
-use fitwell_engine::{EpochMetrics, StoppedBy};
+use fitwell_engine::{EpochMetrics, Spec, StoppedBy};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Document, Phase, Problem, Status};
+use super::{Document, Phase, Problem, Result, Run, Status, document};
 
 /// The right to write for a job. It lapses when the job is claimed again, released or deleted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Lease {
     pub job: Uuid,
     pub attempt: u32,
+    /// None is the local pool.
+    pub worker: Option<Uuid>,
 }
 
-#[derive(Debug)]
+impl Lease {
+    pub fn of(worker: Uuid, Run { job, attempt }: Run) -> Self {
+        Self { job, attempt, worker: Some(worker) }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Claim {
     pub lease: Lease,
+    #[schema(value_type = Spec)]
     pub spec: Document,
     pub memory_bytes: u64,
     /// The last epoch that earlier attempts reported.
@@ -30,7 +40,7 @@ pub struct Claim {
 }
 
 /// A trial is pruned at this epoch unless its validation loss has been this low.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Hurdle {
     pub epoch: u32,
     pub loss: f64,
@@ -42,7 +52,7 @@ pub struct Report {
     /// If it changed.
     pub phase: Option<Phase>,
     /// Consecutive. Those that an earlier attempt reported are ignored.
-    pub epochs: Vec<EpochMetrics>,
+    pub epochs: Vec<Epoch>,
     pub checkpoint: Option<Checkpoint>,
     pub eta_s: Option<f64>,
     pub rows_per_epoch: u64,
@@ -55,13 +65,32 @@ impl Report {
 }
 
 #[derive(Debug)]
+pub struct Epoch {
+    pub number: u32,
+    pub elapsed_s: f64,
+    /// As they are served. Parsed and written again, a score that is not finite would go missing.
+    pub metrics: Document,
+}
+
+impl Epoch {
+    pub fn of(metrics: &EpochMetrics) -> Result<Self> {
+        Ok(Self {
+            number: metrics.epoch,
+            elapsed_s: metrics.elapsed_s,
+            metrics: document(metrics)?,
+        })
+    }
+}
+
+#[derive(Debug)]
 pub struct Checkpoint {
     pub epoch: u32,
     pub bytes: Bytes,
 }
 
 /// The answer to a report.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Directive {
     Continue,
     /// End the job with the weights so far.

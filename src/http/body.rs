@@ -57,7 +57,11 @@ impl JsonBody {
     }
 
     pub fn or_default<T: DeserializeOwned + Default>(self) -> Result<T> {
-        let Some(value) = self.0 else { return Ok(T::default()) };
+        if self.0.is_none() { Ok(T::default()) } else { self.parsed() }
+    }
+
+    pub fn parsed<T: DeserializeOwned>(self) -> Result<T> {
+        let value = self.required()?;
         // serde would also read a struct from an array, by position.
         if !value.is_object() {
             return Err(Problem::new(422, "invalid_type", "the body must be a JSON object"));
@@ -147,7 +151,7 @@ async fn read_form(
 }
 
 /// The body's chunks, each of which must come within `timeout` of being asked for.
-fn chunks(body: Body, timeout: Duration) -> impl Stream<Item = Result<Bytes>> + Send {
+pub fn chunks(body: Body, timeout: Duration) -> impl Stream<Item = Result<Bytes>> + Send {
     stream::try_unfold(body.into_data_stream(), move |mut body| async move {
         let next = tokio::time::timeout(timeout, body.try_next()).await.map_err(|_| too_slow())?;
         let chunk = next.map_err(|error| {

@@ -16,6 +16,7 @@ mod openapi;
 mod plots;
 mod predictions;
 mod studies;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,6 +65,7 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
         .merge(models::router())
         .merge(studies::router())
         .merge(plots::router())
+        .merge(workers::router())
         .merge(health::router())
         .split_for_parts();
     let description = openapi::complete(&description);

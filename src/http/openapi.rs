@@ -8,7 +8,7 @@ use utoipa::{OpenApi, ToSchema};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::error::PROBLEM_JSON;
-use crate::domain::{Dataset, Job, Problem, Study};
+use crate::domain::{Dataset, Job, Problem, Study, Worker};
 use crate::study::StudyResult;
 
 const SCHEMA_PREFIX: &str = "#/components/schemas/";
@@ -23,6 +23,7 @@ const SCHEMA_PREFIX: &str = "#/components/schemas/";
         (name = "models", description = "Using what a job trained."),
         (name = "studies", description = "Experiments made of jobs."),
         (name = "operations", description = "Running the service."),
+        (name = "workers", description = "What `fitwell worker` calls. It may change in any release."),
     )
 )]
 struct Base;
@@ -99,6 +100,12 @@ pub struct JobRequest {}
 #[expect(dead_code)]
 pub struct File(Vec<u8>);
 
+/// In a format of fitwell's own.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code)]
+pub struct Binary(Vec<u8>);
+
 #[derive(ToSchema)]
 #[expect(dead_code)]
 pub struct FileForm {
@@ -129,5 +136,6 @@ macro_rules! page {
 page!(DatasetPage, Dataset, String);
 page!(JobPage, Job, String);
 page!(StudyPage, Study, String);
+page!(WorkerPage, Worker, String);
 page!(MetricsPage, EpochMetrics, u32);
 page!(RowPage, BTreeMap<String, Value>, u64);

@@ -12,15 +12,13 @@ use tokio::sync::oneshot;
 
 use super::link::Link;
 use super::training::Work;
-use super::{Coordinator, Inputs, Shared, persist};
+use super::{Coordinator, Inputs, Probing, Shared, persist};
 use crate::domain::{Claim, Directive, Ending, Lease, Outcome, Problem, Report, Result};
-
-/// How stale live metrics may be, and how long a cancel may take to arrive.
-const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 pub async fn run<C: Coordinator>(coordinator: &C, shared: &Arc<Shared>, claim: Claim) {
     let link = Arc::new(Link::new(shared.options.checkpoint_interval));
-    let attempt = Attempt { coordinator, lease: claim.lease, link };
+    let report_interval = shared.options.report_interval;
+    let attempt = Attempt { coordinator, lease: claim.lease, link, report_interval };
     if claim.cancel_requested {
         attempt.link.direct(Directive::Stop(StoppedBy::Cancelled));
     }
@@ -37,14 +35,20 @@ struct Attempt<'a, C> {
     coordinator: &'a C,
     lease: Lease,
     link: Arc<Link>,
+    report_interval: Duration,
 }
 
 impl<C: Coordinator> Attempt<'_, C> {
     /// `None` if the run is left unfinished.
     async fn execute(&self, shared: Arc<Shared>, claim: Claim) -> Result<Option<Ending>> {
         let spec: Spec = serde_json::from_str(claim.spec.get())?;
-        let Inputs { sources, checkpoint } =
-            persist(|| self.coordinator.fetch(&claim, &spec)).await?;
+        let Inputs { sources, checkpoint } = tokio::select! {
+            biased;
+            inputs = persist(|| self.coordinator.fetch(&claim, &spec)) => inputs?,
+            // A download can take minutes, in which the job may be deleted or the pool be stopped.
+            () = shared.stopping.cancelled() => return Ok(None),
+            lapsed = self.report_until_abandoned() => return lapsed.map(|()| None),
+        };
         let work = Arc::new(Work { shared, link: self.link.clone(), claim, spec, sources });
 
         let Some(trained) = self.stage(&work, |work| work.train(checkpoint)).await? else {
@@ -53,7 +57,7 @@ impl<C: Coordinator> Attempt<'_, C> {
         self.link.begin_diagnosing();
         let is_cancelled = self.link.stop() == Some(StoppedBy::Cancelled);
         match work.spec.probe_key().filter(|_| !is_cancelled) {
-            Some(key) => self.probe_and_conclude(&work, trained, &key).await,
+            Some(_) => self.probe_and_conclude(&work, trained).await,
             None => self.stage(&work, move |work| work.conclude(&trained, None).map(Some)).await,
         }
     }
@@ -63,17 +67,14 @@ impl<C: Coordinator> Attempt<'_, C> {
         &self,
         work: &Arc<Work>,
         trained: Trained,
-        key: &str,
     ) -> Result<Option<Ending>> {
-        let dataset = work.spec.dataset;
-        // While one job of a study trains the probe, the others neither wait nor train it too. They
-        // end without a reference, and get it when the study ends.
-        let turn = work.claim.study.map(|study| work.shared.probe_turn(study, key));
-        let may_probe = !matches!(turn, Some(None));
         // Asked for only now, because another job may have stored it while this one trained.
-        let cached = self.coordinator.fetch_probe(dataset, key).await.ok().flatten();
+        let probing = persist(|| self.coordinator.fetch_probe(self.lease, &work.spec)).await;
+        let may_probe = !matches!(probing, Ok(Probing::Elsewhere));
         let stage = self.stage(work, move |work| {
-            if let Some(probe) = cached.and_then(|bytes| Probe::from_bytes(&bytes).ok()) {
+            if let Ok(Probing::Stored(bytes)) = probing
+                && let Ok(probe) = Probe::from_bytes(&bytes)
+            {
                 return Ok((Some(work.conclude(&trained, Some(&probe))?), None));
             }
             let probe = may_probe.then(|| work.probe(&trained)).flatten();
@@ -85,7 +86,7 @@ impl<C: Coordinator> Attempt<'_, C> {
         });
         let (ending, new_probe) = stage.await?;
         if let Some(probe) = new_probe {
-            self.coordinator.upload_probe(dataset, key, &probe).await.ok();
+            persist(|| self.coordinator.upload_probe(self.lease, &work.spec, &probe)).await.ok();
         }
         Ok(ending)
     }
@@ -103,18 +104,26 @@ impl<C: Coordinator> Attempt<'_, C> {
             sender.send(span.in_scope(|| step(&work))).ok();
         })?;
         loop {
-            match tokio::time::timeout(REPORT_INTERVAL, &mut done).await {
+            match tokio::time::timeout(self.report_interval, &mut done).await {
                 Ok(result) => return result.unwrap_or_else(|_| Err(panicked())),
                 Err(_still_working) => self.report().await?,
             }
         }
     }
 
+    async fn report_until_abandoned(&self) -> Result<()> {
+        while !self.link.is_abandoned() {
+            tokio::time::sleep(self.report_interval).await;
+            self.report().await?;
+        }
+        Ok(())
+    }
+
     async fn report(&self) -> Result<()> {
         if self.link.is_abandoned() {
             return Ok(());
         }
-        let (report, started) = (self.link.take_report(), Instant::now());
+        let (report, started) = (self.link.take_report()?, Instant::now());
         self.link.direct(persist(|| self.coordinator.report(self.lease, &report)).await?);
         if report.checkpoint.is_some() {
             self.link.checkpoint_stored(started.elapsed());
@@ -123,7 +132,8 @@ impl<C: Coordinator> Attempt<'_, C> {
     }
 
     async fn finish(&self, ending: Ending) {
-        let last_report = Report { checkpoint: None, ..self.link.take_report() };
+        let last_report =
+            Report { checkpoint: None, ..self.link.take_report().unwrap_or_default() };
         let commit = |outcome: Outcome| async move {
             persist(|| self.coordinator.finish(self.lease, &outcome)).await
         };
@@ -142,7 +152,7 @@ impl<C> Drop for Attempt<'_, C> {
 }
 
 fn panicked() -> Problem {
-    Problem::new(500, "panicked", "the job met a bug in fitwell; the service's log has the place")
+    Problem::new(500, "panicked", "the job met a bug in fitwell; its worker's log has the place")
 }
 
 /// Lets requests go first. Only on Linux is niceness a thread's own, rather than the process's.

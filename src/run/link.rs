@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use fitwell_engine::{EpochMetrics, StoppedBy};
 use parking_lot::{Condvar, Mutex};
 
-use crate::domain::{Checkpoint, Directive, Phase, Report};
+use crate::domain::{Checkpoint, Directive, Epoch, Phase, Report, Result};
 
 const MAX_BUFFERED_EPOCHS: usize = 1 << 15;
 /// Checkpoints are this many times their own cost apart, so they take about 2% of a run.
@@ -25,7 +25,9 @@ pub struct Link {
 }
 
 struct Outbox {
+    /// Its epochs are kept apart, so that the job's thread does not write their JSON.
     report: Report,
+    epochs: Vec<EpochMetrics>,
     /// `None` from the making of a checkpoint until it is stored.
     next_checkpoint: Option<Instant>,
     making_cost: Duration,
@@ -35,6 +37,7 @@ impl Link {
     pub fn new(checkpoint_interval: Duration) -> Self {
         let outbox = Outbox {
             report: Report::default(),
+            epochs: Vec::new(),
             next_checkpoint: Some(Instant::now() + checkpoint_interval),
             making_cost: Duration::ZERO,
         };
@@ -68,10 +71,10 @@ impl Link {
     /// Returns whether a checkpoint is due.
     pub fn push_epoch(&self, metrics: EpochMetrics, eta_s: f64) -> bool {
         let mut outbox = self.outbox.lock();
-        while outbox.report.epochs.len() >= MAX_BUFFERED_EPOCHS && !self.is_abandoned() {
+        while outbox.epochs.len() >= MAX_BUFFERED_EPOCHS && !self.is_abandoned() {
             self.emptied.wait(&mut outbox);
         }
-        outbox.report.epochs.push(metrics);
+        outbox.epochs.push(metrics);
         outbox.report.eta_s = Some(eta_s);
         outbox.next_checkpoint.is_some_and(|due| Instant::now() >= due)
     }
@@ -84,11 +87,14 @@ impl Link {
         (outbox.next_checkpoint, outbox.making_cost) = (None, started.elapsed());
     }
 
-    pub fn take_report(&self) -> Report {
-        let report = &mut self.outbox.lock().report;
-        let next = Report { rows_per_epoch: report.rows_per_epoch, ..Report::default() };
+    pub fn take_report(&self) -> Result<Report> {
+        let mut outbox = self.outbox.lock();
+        let next = Report { rows_per_epoch: outbox.report.rows_per_epoch, ..Report::default() };
+        let report = std::mem::replace(&mut outbox.report, next);
+        let epochs = std::mem::take(&mut outbox.epochs);
         self.emptied.notify_one();
-        std::mem::replace(report, next)
+        drop(outbox);
+        Ok(Report { epochs: epochs.iter().map(Epoch::of).collect::<Result<_>>()?, ..report })
     }
 
     pub fn checkpoint_stored(&self, storing_cost: Duration) {

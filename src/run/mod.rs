@@ -3,21 +3,20 @@
 
 mod attempt;
 mod link;
+mod outage;
 mod training;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use fitwell_engine::{Data, Sources, Spec};
-use parking_lot::Mutex;
+pub use outage::Outage;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-use uuid::Uuid;
 
 use crate::cache::Cache;
 use crate::domain::{Claim, Directive, Lease, Outcome, Report, Result};
@@ -43,14 +42,14 @@ pub trait Coordinator: Send + Sync + 'static {
 
     fn fetch_probe(
         &self,
-        dataset: Uuid,
-        key: &str,
-    ) -> impl Future<Output = Result<Option<Vec<u8>>>> + Send;
+        lease: Lease,
+        spec: &Spec,
+    ) -> impl Future<Output = Result<Probing>> + Send;
 
     fn upload_probe(
         &self,
-        dataset: Uuid,
-        key: &str,
+        lease: Lease,
+        spec: &Spec,
         probe: &Bytes,
     ) -> impl Future<Output = Result<()>> + Send;
 
@@ -63,12 +62,24 @@ pub struct Inputs {
     pub checkpoint: Option<Vec<u8>>,
 }
 
+/// Where a job's probe is to come from.
+pub enum Probing {
+    Stored(Vec<u8>),
+    /// This run is to train it.
+    Wanted,
+    /// Another job of the study is training it. This one neither waits nor trains it too: it ends
+    /// without a reference, and gets that when the study ends.
+    Elsewhere,
+}
+
 #[derive(Clone, Debug)]
 pub struct PoolOptions {
     /// Jobs that may run at once.
     pub workers: usize,
     /// Shared among the jobs that are running.
     pub cores: usize,
+    /// How stale live metrics may be, and how long a cancel may take to arrive.
+    pub report_interval: Duration,
     /// The least time between a job's checkpoints.
     pub checkpoint_interval: Duration,
     /// For encoded data that no running job is using.
@@ -84,8 +95,6 @@ pub struct Pool {
 struct Shared {
     options: PoolOptions,
     data: Cache<String, Data>,
-    /// The study and probe key of each [`ProbeTurn`].
-    probing: Mutex<HashSet<(Uuid, String)>>,
     n_running: AtomicUsize,
     stopping: CancellationToken,
 }
@@ -95,7 +104,6 @@ impl Pool {
         let shared = Arc::new(Shared {
             data: Cache::new(options.cache_bytes, Data::bytes),
             options,
-            probing: Mutex::default(),
             n_running: AtomicUsize::new(0),
             stopping: CancellationToken::new(),
         });
@@ -115,23 +123,7 @@ impl Pool {
     }
 }
 
-/// A job's turn to train its study's probe. It ends when this is dropped.
-struct ProbeTurn<'a>(&'a Shared, (Uuid, String));
-
-impl Drop for ProbeTurn<'_> {
-    fn drop(&mut self) {
-        self.0.probing.lock().remove(&self.1);
-    }
-}
-
 impl Shared {
-    /// `None` if another job of the study has it.
-    fn probe_turn(&self, study: Uuid, key: &str) -> Option<ProbeTurn<'_>> {
-        let turn = (study, key.to_owned());
-        let is_free = self.probing.lock().insert(turn.clone());
-        is_free.then(|| ProbeTurn(self, turn))
-    }
-
     /// A job's share of the cores just now. It changes the speed, never the results.
     fn threads(&self, spec: &Spec) -> usize {
         let share = self.options.cores / self.n_running.load(Ordering::Relaxed).max(1);

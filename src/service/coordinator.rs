@@ -6,8 +6,9 @@ use uuid::Uuid;
 
 use super::Service;
 use super::memory::Reservation;
+use crate::domain::wire::invalid_report;
 use crate::domain::{Claim, Directive, Ending, Lease, Outcome, Report, Result};
-use crate::run::{Coordinator, Inputs};
+use crate::run::{Coordinator, Inputs, Probing};
 use crate::store::Vacancy;
 
 impl Coordinator for Service {
@@ -22,8 +23,7 @@ impl Coordinator for Service {
                 max_bytes: self.budget.max_job_bytes(),
             };
             if let Some(claim) = self.store.claim(vacancy).await? {
-                self.watchers.notify(claim.lease.job);
-                self.wake_study(claim.study);
+                self.job_began(&claim);
                 let memory = self.budget.reserve_for_job(claim.memory_bytes).await.ok();
                 return Ok((claim, memory));
             }
@@ -53,24 +53,62 @@ impl Coordinator for Service {
         Ok(recorded.directive)
     }
 
-    async fn fetch_probe(&self, dataset: Uuid, key: &str) -> Result<Option<Vec<u8>>> {
-        self.store.probe(dataset, key).await
+    async fn fetch_probe(&self, lease: Lease, spec: &Spec) -> Result<Probing> {
+        let key = probe_key(spec)?;
+        let stored = async || self.store.probe(spec.dataset, &key).await;
+        if let Some(probe) = stored().await? {
+            return Ok(Probing::Stored(probe));
+        }
+        if !self.store.take_probe_turn(lease, &key).await? {
+            return Ok(Probing::Elsewhere);
+        }
+        // The turn may be free because its holder has just stored the probe and ended.
+        Ok(stored().await?.map_or(Probing::Wanted, Probing::Stored))
     }
 
-    async fn upload_probe(&self, dataset: Uuid, key: &str, probe: &Bytes) -> Result<()> {
-        self.store.put_probe(dataset, key, probe).await
+    async fn upload_probe(&self, _: Lease, spec: &Spec, probe: &Bytes) -> Result<()> {
+        self.store.put_probe(spec.dataset, &probe_key(spec)?, probe).await
     }
 
     async fn finish(&self, lease: Lease, outcome: &Outcome) -> Result<()> {
-        let recorded = self.store.finish(lease, outcome).await?;
-        if !matches!(recorded.directive, Directive::Abandon) {
-            if let Ending::Failed(problem) = &outcome.ending {
-                tracing::warn!(code = problem.code, detail = problem.detail, "job failed");
-            }
-            self.telemetry.epochs_trained(&outcome.last_report, recorded.n_new_epochs);
-            self.job_ended(lease.job, outcome.ending.status());
-            self.wake_study(recorded.study);
-        }
-        Ok(())
+        self.end_run(lease, outcome).await.map(drop)
     }
+}
+
+impl Service {
+    /// `Abandon` if the lease has lapsed, and nothing was stored.
+    pub(super) async fn end_run(&self, lease: Lease, outcome: &Outcome) -> Result<Directive> {
+        let recorded = self.store.finish(lease, outcome).await?;
+        if matches!(recorded.directive, Directive::Abandon) {
+            self.queue_changed.notify_one();
+            return Ok(Directive::Abandon);
+        }
+        if let Ending::Failed(problem) = &outcome.ending {
+            tracing::warn!(code = problem.code, detail = problem.detail, "job failed");
+        }
+        self.telemetry.epochs_trained(&outcome.last_report, recorded.n_new_epochs);
+        self.job_ended(lease.job, outcome.ending.status());
+        self.wake_study(recorded.study);
+        Ok(Directive::Continue)
+    }
+
+    pub(super) fn job_queued(&self) {
+        self.queue_changed.notify_one();
+        self.job_added.notify_one();
+    }
+
+    pub(super) fn job_began(&self, claim: &Claim) {
+        self.watchers.notify(claim.lease.job);
+        self.wake_study(claim.study);
+    }
+
+    /// Its message is still in the stream, so only the local pool needs telling.
+    pub(super) fn job_requeued(&self, id: Uuid) {
+        self.watchers.notify(id);
+        self.queue_changed.notify_one();
+    }
+}
+
+fn probe_key(spec: &Spec) -> Result<String> {
+    spec.probe_key().ok_or_else(|| invalid_report("this job has no probe"))
 }

@@ -82,7 +82,7 @@ impl Service {
             planned => planned.map_err(|problem| problem.titled("Invalid job")),
         };
         self.store.propose(id, ordinal, &proposal, &planned).await?;
-        self.queue_changed.notify_one();
+        self.job_queued();
         Ok(())
     }
 

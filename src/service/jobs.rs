@@ -47,7 +47,7 @@ impl Service {
             self.store.insert_job(new, self.settings.max_queued_jobs).await
         };
         let job = submit.await.map_err(invalid_job)?;
-        self.queue_changed.notify_one();
+        self.job_queued();
         Ok(job)
     }
 

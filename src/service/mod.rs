@@ -11,6 +11,8 @@ mod judging;
 mod memory;
 mod models;
 mod plots;
+mod remote;
+mod roster;
 mod studies;
 mod telemetry;
 mod upload;
@@ -26,9 +28,12 @@ use fitwell_engine::Model;
 pub use jobs::{Event, Resolved};
 pub use memory::{Budget, machine_memory_bytes};
 pub use models::{EvaluateRequest, Evaluated, PredictRequest, Predicted};
+pub use remote::RemoteRun;
+use roster::Roster;
+pub use roster::Staff;
 pub use studies::StudyEvent;
 pub use telemetry::Telemetry;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, RwLock};
 use tokio_util::sync::CancellationToken;
 pub use upload::{Spool, Upload};
 use uuid::Uuid;
@@ -69,6 +74,13 @@ pub struct Service {
     /// Only a hint that a claim may now succeed: the database is the queue.
     queue_changed: Arc<Notify>,
     claims_after_seq: i64,
+    /// The same hint, for whoever publishes jobs to remote workers.
+    job_added: Notify,
+    roster: Roster,
+    /// Shared from a remote claim's commit until the roster has heard of it.
+    claiming: RwLock<()>,
+    /// Held while a table is hashed.
+    hashing: Mutex<()>,
     telemetry: Telemetry,
     stopping: CancellationToken,
     /// Last, so that it is released only after the database.
@@ -81,12 +93,18 @@ impl Service {
         ownership: Ownership,
         settings: Settings,
         scope: Scope,
+        staff: Staff,
     ) -> anyhow::Result<Arc<Self>> {
         let store = Store::open(&ownership).await?;
         let (claims_after_seq, studies) = match scope {
             Scope::AllJobs => (0, store.unfinished_studies().await?),
             Scope::NewJobs => (store.last_job_seq().await?, Vec::new()),
         };
+        let remote_runs = store.remote_leases().await?;
+        // No remote worker can call this service, so none can finish what it has.
+        if matches!(scope, Scope::AllJobs) && staff.queue.is_none() && !remote_runs.is_empty() {
+            store.release(&remote_runs).await?;
+        }
         let queue_changed = Arc::new(Notify::new());
         let budget = Budget::new(settings.memory_bytes, queue_changed.clone());
         let service = Arc::new(Self {
@@ -98,6 +116,10 @@ impl Service {
             watchers: Watchers::default(),
             queue_changed,
             claims_after_seq,
+            job_added: Notify::new(),
+            roster: Roster::new(staff, &remote_runs),
+            claiming: RwLock::new(()),
+            hashing: Mutex::new(()),
             telemetry: Telemetry::default(),
             stopping: CancellationToken::new(),
             _ownership: ownership,
@@ -116,6 +138,7 @@ impl Service {
 
     /// Every metric, in the OpenMetrics text format.
     pub async fn render_telemetry(&self) -> Result<String> {
+        self.telemetry.remote_workers.set(self.roster.n_remote() as i64);
         self.telemetry.render(&self.store.job_counts().await?, self.budget.reserved_bytes())
     }
 

@@ -23,6 +23,7 @@ pub struct Telemetry {
     trained_rows: Counter,
     rows_per_second: Gauge<f64, AtomicU64>,
     reserved_bytes: Gauge,
+    pub(super) remote_workers: Gauge,
     requests: Family<RequestLabels, Histogram, fn() -> Histogram>,
 }
 
@@ -46,6 +47,7 @@ impl Default for Telemetry {
             trained_rows: register!("trained_rows", "Training rows, counted once an epoch"),
             rows_per_second: register!("rows_per_second", "Speed of the job that reported last"),
             reserved_bytes: register!("memory_reserved_bytes", "Held by jobs and large requests"),
+            remote_workers: register!("remote_workers", "Remote workers that were heard lately"),
             requests: register!(
                 "http_request_duration_seconds",
                 "Time until the answer began, by route",
@@ -76,7 +78,7 @@ impl Telemetry {
     pub(super) fn epochs_trained(&self, report: &Report, n_new_epochs: usize) {
         self.trained_rows.inc_by(report.rows_per_epoch * n_new_epochs as u64);
         if let Some(last) = report.epochs.last().filter(|last| last.elapsed_s > 0.0) {
-            let n_rows = report.rows_per_epoch as f64 * f64::from(last.epoch);
+            let n_rows = report.rows_per_epoch as f64 * f64::from(last.number);
             self.rows_per_second.set(n_rows / last.elapsed_s);
         }
     }

@@ -1,12 +1,11 @@
 //! Each epoch's metrics: appended in batches, read from any epoch on.
 
-use fitwell_engine::EpochMetrics;
 use futures_util::TryStreamExt;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{Store, Write};
-use crate::domain::{Document, Page, Result};
+use crate::domain::{Document, Epoch, Page, Result};
 
 /// Bounds what must be read to serve a single epoch.
 const MAX_EPOCHS_PER_ROW: usize = 256;
@@ -58,15 +57,14 @@ impl Store {
 }
 
 impl Write {
-    pub(super) async fn append_metrics(&mut self, seq: i64, epochs: &[EpochMetrics]) -> Result<()> {
+    pub(super) async fn append_metrics(&mut self, seq: i64, epochs: &[Epoch]) -> Result<()> {
         for batch in epochs.chunks(MAX_EPOCHS_PER_ROW) {
-            let items: Vec<_> =
-                batch.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+            let items: Vec<_> = batch.iter().map(|epoch| epoch.metrics.get()).collect();
             sqlx::query(
                 "INSERT INTO metrics (job, last_epoch, n_epochs, items) VALUES (?, ?, ?, ?)",
             )
             .bind(seq)
-            .bind(batch[batch.len() - 1].epoch)
+            .bind(batch[batch.len() - 1].number)
             .bind(batch.len() as i64)
             .bind(items.join("\n"))
             .execute(self.sql())

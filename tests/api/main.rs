@@ -22,3 +22,4 @@ mod stopping;
 mod studies;
 mod study_results;
 mod tuned;
+mod workers;

@@ -1,0 +1,158 @@
+//! A worker's cache of stored tables: files named by their hash, of which the least recently used go
+//! first. A run holds its table open, so removing a file never harms one, and several workers may
+//! share a directory.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use fitwell_dataset::Table;
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::task::spawn_blocking;
+use uuid::Uuid;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::api::Api;
+use crate::domain::{Digest, Problem, Result, size};
+
+/// Also of a download under way, so that one which a crash cut off is evicted like any other file.
+const SUFFIX: &str = ".table";
+const WRITE_BUFFER_BYTES: usize = 1 << 20;
+
+pub struct Tables {
+    shelf: Shelf,
+    /// By hash: whether this process has checked the file. Runs that want one table queue on it.
+    is_checked: Mutex<HashMap<u128, Arc<tokio::sync::Mutex<bool>>>>,
+}
+
+#[derive(Clone)]
+struct Shelf {
+    directory: Arc<Path>,
+    max_bytes: u64,
+}
+
+impl Tables {
+    pub fn open(directory: &Path, max_bytes: u64) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        tempfile::tempfile_in(directory)?;
+        let shelf = Shelf { directory: directory.into(), max_bytes };
+        shelf.make_room(0)?;
+        Ok(Self { shelf, is_checked: Mutex::default() })
+    }
+
+    pub async fn get(&self, api: &Api, dataset: Uuid) -> Result<Arc<Table>> {
+        let digest: Digest = api.json(api.get(&format!("digest?dataset={dataset}"))).await?;
+        // As a number, it cannot name a path outside the directory.
+        let hash = u128::from_str_radix(&digest.hash, 16).map_err(Problem::internal)?;
+        let path = self.shelf.directory.join(format!("{hash:032x}{SUFFIX}"));
+        let turn = self.is_checked.lock().entry(hash).or_default().clone();
+        let mut is_checked = turn.lock().await;
+
+        let (cached, expected) = (path.clone(), (!*is_checked).then(|| digest.clone()));
+        let table = match spawn_blocking(move || reuse(&cached, expected)).await? {
+            Some(table) => table,
+            None => self.download(api, dataset, &digest, path).await?,
+        };
+        *is_checked = true;
+        Ok(Arc::new(table))
+    }
+
+    async fn download(
+        &self,
+        api: &Api,
+        dataset: Uuid,
+        digest: &Digest,
+        path: PathBuf,
+    ) -> Result<Table> {
+        let unwritable = |error: io::Error| {
+            let directory = self.shelf.directory.display();
+            api.give_up(format!(
+                "cannot keep a table of {} in {directory}: {error}",
+                size(digest.bytes)
+            ))
+        };
+        let (shelf, n_bytes) = (self.shelf.clone(), digest.bytes);
+        let scratch = spawn_blocking(move || {
+            shelf.make_room(n_bytes)?;
+            tempfile::Builder::new().suffix(SUFFIX).tempfile_in(&shelf.directory)
+        });
+        let (file, scratch) = scratch.await?.map_err(unwritable)?.into_parts();
+        let mut file =
+            tokio::io::BufWriter::with_capacity(WRITE_BUFFER_BYTES, tokio::fs::File::from(file));
+
+        let mut response = api.send(api.get(&format!("table?dataset={dataset}"))).await?;
+        let (mut hash, mut n_received) = (Xxh3Default::new(), 0);
+        while n_received <= n_bytes
+            && let Some(chunk) = response.chunk().await.map_err(|error| api.broken(error))?
+        {
+            hash.update(&chunk);
+            n_received += chunk.len() as u64;
+            file.write_all(&chunk).await.map_err(unwritable)?;
+        }
+        // There is no sync: after a power cut, the next process checks the hash.
+        file.flush().await.map_err(unwritable)?;
+        if Digest::new(&hash, n_received) != *digest {
+            let detail = format!("dataset {dataset} reached the worker damaged: its hash differs");
+            return Err(Problem::new(500, "damaged_dataset", detail));
+        }
+        tracing::info!(%dataset, n_bytes, "downloaded a table");
+
+        let shelf = self.shelf.clone();
+        let table = spawn_blocking(move || {
+            let table = Table::open(&scratch);
+            if n_bytes > shelf.max_bytes {
+                tracing::warn!(%dataset, "it is over --cache-size, so each job downloads it again");
+            } else if scratch.persist(path).is_ok() {
+                // Other downloads may have counted on the same room.
+                shelf.make_room(0).ok();
+            }
+            table
+        });
+        // Another download may have evicted this one before it was opened.
+        table.await?.map_err(|error| match error.kind {
+            fitwell_dataset::ErrorKind::Io(io::ErrorKind::NotFound) => api.trouble(error.detail),
+            _ => error.into(),
+        })
+    }
+}
+
+/// `None` if the file is missing or damaged.
+fn reuse(path: &Path, expected: Option<Digest>) -> Option<Table> {
+    let file = File::open(path).ok()?;
+    file.set_modified(SystemTime::now()).ok();
+    if expected.is_some() && Digest::of(file).ok() != expected {
+        tracing::warn!(path = %path.display(), "a cached table is damaged");
+        return None;
+    }
+    Table::open(path).ok()
+}
+
+impl Shelf {
+    /// Removes the oldest files until `n_bytes` more would fit. For what never could, it removes none.
+    fn make_room(&self, n_bytes: u64) -> io::Result<()> {
+        let Some(mut room) = self.max_bytes.checked_sub(n_bytes) else { return Ok(()) };
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.directory)? {
+            let entry = entry?;
+            if entry.file_name().to_string_lossy().ends_with(SUFFIX)
+                && let Ok(file) = entry.metadata()
+            {
+                files.push((file.modified()?, file.len(), entry.path()));
+            }
+        }
+        files.sort();
+        for (_, n_bytes, path) in files.into_iter().rev() {
+            match room.checked_sub(n_bytes) {
+                Some(left) => room = left,
+                // Another worker may have removed it first.
+                None => drop(fs::remove_file(path)),
+            }
+        }
+        Ok(())
+    }
+}
