@@ -1,4 +1,4 @@
-//! Bytes to typed columns, and their profile. No learning, HTTP or SQL.
+//! Bytes to typed columns or images, and their profile. No learning, HTTP or SQL.
 //!
 //! `format` finds the rows in a file and pushes their cells into a `grid`; `infer` decides what
 //! each column is, with the help of `cell`, and makes the `table`.
@@ -19,6 +19,7 @@ use format::Input;
 use options::Settings;
 pub use options::{Format, Limits, ReadOptions};
 pub use table::{ColumnProfile, ColumnType, Labels, MISSING, Reading, Table, Values};
+pub use table::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, png};
 
 /// A file as it was understood.
 #[derive(Debug)]

@@ -45,6 +45,11 @@ pub struct Limits {
     pub categories: usize,
     /// Bytes that the typed columns may take in memory while the file is read.
     pub table_bytes: u64,
+    /// The images in one set.
+    pub images: usize,
+    /// The pixels of one image file, and of all the files of a set, before they are resized.
+    pub image_pixels: u64,
+    pub set_pixels: u64,
 }
 
 impl Default for Limits {
@@ -55,6 +60,9 @@ impl Default for Limits {
             cell_bytes: 1 << 20,
             categories: 10_000_000,
             table_bytes: 8 << 30,
+            images: 2_000_000,
+            image_pixels: 120_000_000,
+            set_pixels: 50_000_000_000,
         }
     }
 }
@@ -84,6 +92,30 @@ impl Limits {
         refuse_if(distinct > self.categories, "too_many_categories", || {
             let (column, limit) = (quoted(column), self.categories);
             format!("column {column} has {distinct} distinct categories; the limit is {limit}")
+        })
+    }
+
+    pub(crate) fn check_images(&self, images: usize) -> Result<(), Error> {
+        refuse_if(images > self.images, "too_many_images", || {
+            format!("there are {images} images; the limit is {}", self.images)
+        })
+    }
+
+    /// No picture needs a file much larger than its pixels are unpacked.
+    pub(crate) fn check_image_file(&self, name: &str, bytes: u64) -> Result<(), Error> {
+        let limit = 4 * self.image_pixels;
+        refuse_if(bytes > limit, "decompressed_too_large", || {
+            format!("{name} is larger than the limit of {limit} bytes for one image")
+        })
+    }
+
+    pub(crate) fn check_pixels(&self, name: &str, own: u64, so_far: u64) -> Result<(), Error> {
+        refuse_if(own > self.image_pixels, "too_many_pixels", || {
+            format!("{name} has {own} pixels; the limit is {}", self.image_pixels)
+        })?;
+        refuse_if(so_far > self.set_pixels, "too_many_pixels", || {
+            let limit = self.set_pixels;
+            format!("the images have more than the limit of {limit} pixels in all; scale them down")
         })
     }
 
@@ -158,7 +190,7 @@ fn check<T>(
 /// What kind of file it was.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Format {
-    /// `csv`, `json`, `xlsx`, `parquet` or `npz`.
+    /// `csv`, `json`, `xlsx`, `parquet`, `npz` or `images`.
     pub kind: String,
     /// `gzip` or `zip`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -11,7 +11,9 @@ use crate::data::{Sources, features, labelled, pick};
 use crate::error::{counted, listed};
 use crate::kernel::Backend;
 use crate::network::{Architecture, Head, RecordLayout};
-use crate::spec::{DataShape, EarlyStopping, Precision, Request, Spec, digest};
+use crate::spec::{
+    Conv, DataShape, EarlyStopping, ModelSettings, Precision, Request, Spec, digest,
+};
 use crate::{Error, Warning, train};
 
 /// A class with fewer rows than this cannot be on every side of a split.
@@ -36,9 +38,11 @@ pub struct Plan {
 
 pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
     let (table, mut warnings) = (&*sources.main, Vec::new());
+    let request = &request.completed_for(table)?;
     let draft =
         Spec { task: settle_task(&request.draft, table, &mut warnings)?, ..request.draft.clone() };
     draft.check_for_task()?;
+    draft.check_for_features()?;
     let target = Target::new(&draft, sources)?;
     let labels = target.labels(table, "target")?.values;
     let selected = features::select(&draft, table, &mut warnings)?;
@@ -51,7 +55,8 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
     let mut parts = split(&draft, table, &labels, &mut warnings)?;
     let numbers =
         selected.iter().filter(|(_, reading)| reading.kind != ColumnType::Category).count();
-    let shape = DataShape { train_rows: parts.train.len(), numbers };
+    let shape =
+        DataShape { train_rows: parts.train.len(), numbers, image_work: image_work(&draft) };
     let mut spec = request.resolve(&draft, &shape)?;
     if spec.stops_on_train_dev() != draft.stops_on_train_dev() {
         parts = split(&spec, table, &labels, &mut Vec::new())?;
@@ -82,6 +87,18 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
         train_rows: parts.train.len(),
         spec,
         warnings,
+    })
+}
+
+/// The multiply-adds that take an image through `tuned`'s convolutions; 0 for a table.
+fn image_work(spec: &Spec) -> usize {
+    spec.features.image_shape.map_or(0, |shape| {
+        let model = ModelSettings {
+            conv: Conv::stack_for(shape),
+            hidden: Vec::new(),
+            ..spec.model.clone()
+        };
+        Architecture::new(&model, RecordLayout::of_images(shape), Head::Binary).work_per_row()
     })
 }
 
@@ -209,8 +226,9 @@ fn memory_bytes(
     rows: usize,
     train_rows: usize,
 ) -> Result<f64, Error> {
-    let mut layout = RecordLayout::default();
-    for (column, reading) in selected {
+    let image_shape = spec.features.image_shape;
+    let mut layout = image_shape.map_or_else(RecordLayout::default, RecordLayout::of_images);
+    for (column, reading) in selected.iter().filter(|_| image_shape.is_none()) {
         let profile = &table.columns()[*column];
         let gaps = usize::from(profile.missing > 0);
         if reading.kind == ColumnType::Category {

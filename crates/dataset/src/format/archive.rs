@@ -59,6 +59,7 @@ pub struct Zip {
 pub enum Contents {
     Workbook,
     Arrays,
+    Images,
     Files,
 }
 
@@ -82,14 +83,21 @@ fn has_extension(name: &str, extensions: &[&str]) -> bool {
         .is_some_and(|(_, last)| extensions.iter().any(|one| one.eq_ignore_ascii_case(last)))
 }
 
+/// Those that cannot be read count too, so that a warning names them.
+pub fn is_image_name(name: &str) -> bool {
+    has_extension(
+        name,
+        &["png", "jpg", "jpeg", "jfif", "gif", "bmp", "webp", "tif", "tiff", "heic"],
+    )
+}
+
 impl Zip {
     pub fn open(input: &Input) -> Result<Self, Error> {
         let archive = ZipArchive::new(BufReader::new(input.at(0))).map_err(damaged)?;
         let is_hidden = |name: &str| {
-            let base = base_name(name);
-            name.starts_with("__MACOSX")
-                || base.starts_with('.')
-                || matches!(base, "" | "Thumbs.db")
+            let is_hidden = |part: &str| part.starts_with('.') && !matches!(part, "." | "..");
+            name.split(['/', '\\']).any(|part| part == "__MACOSX" || is_hidden(part))
+                || matches!(base_name(name), "" | "Thumbs.db" | "desktop.ini")
         };
         let names = archive.file_names().map(|name| Ok(name.map_err(damaged)?.into_owned()));
         let mut names = names.collect::<Result<Vec<String>, Error>>()?;
@@ -97,10 +105,11 @@ impl Zip {
         Ok(Self { archive, names })
     }
 
-    pub fn contents(&self) -> Result<Contents, Error> {
+    pub fn contents(&self, is_file_named: bool) -> Result<Contents, Error> {
         let has = |wanted: &str| self.names.iter().any(|name| name == wanted);
         let count =
             |extensions| self.names.iter().filter(|name| has_extension(name, extensions)).count();
+        let images = self.names.iter().filter(|name| is_image_name(name)).count();
         if has("xl/workbook.xml") {
             Ok(Contents::Workbook)
         } else if has("[Content_Types].xml") || (has("mimetype") && has("content.xml")) {
@@ -109,10 +118,8 @@ impl Zip {
             Err(Error::invalid("empty_file", "the zip holds no files"))
         } else if count(&["npy"]) == self.names.len() {
             Ok(Contents::Arrays)
-        } else if count(&["png", "jpg", "jpeg", "gif", "bmp", "webp", "tif", "tiff"]) * 2
-            > self.names.len()
-        {
-            Err(unsupported("a zip of images; image sets cannot be read yet, only tables"))
+        } else if 2 * images > self.names.len() && !is_file_named {
+            Ok(Contents::Images)
         } else {
             Ok(Contents::Files)
         }
@@ -159,6 +166,15 @@ impl Zip {
 
     pub fn unpack(&mut self, name: &str, settings: &Settings) -> Result<Input, Error> {
         unpack(settings, |sink| pour("zip", self.archive.by_name(name).map_err(damaged)?, sink))
+    }
+
+    pub fn image_file(&mut self, name: &str, limits: &Limits) -> Result<Vec<u8>, Error> {
+        let member = self.archive.by_name(name).map_err(damaged)?;
+        // The size that the zip claims gives a quick refusal, and no more than that is read.
+        let (size, mut file) = (member.size(), Vec::new());
+        limits.check_image_file(&quoted(name), size)?;
+        member.take(size + 1).read_to_end(&mut file).map_err(damaged)?;
+        Ok(file)
     }
 
     /// Measures a workbook before its library unpacks it. That holds each run of text whole, and

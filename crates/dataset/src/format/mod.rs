@@ -2,6 +2,7 @@
 
 mod archive;
 mod csv;
+mod images;
 mod input;
 mod json;
 mod native;
@@ -23,13 +24,9 @@ use crate::{Error, Parsed};
 /// Layers of gzip and zip that are opened: enough for a gzip in a zip, too few for a quine.
 const MOST_LAYERS: usize = 3;
 
-const IMAGE: &str = "an image; images cannot be read yet";
-
 /// The starts of files that hold no table we can read.
 const UNREADABLE: &[(&[u8], &str)] = &[
-    (b"\x89PNG", IMAGE),
-    (b"\xff\xd8\xff", IMAGE),
-    (b"GIF89a", IMAGE),
+    (b"GIF89a", "a GIF; save it as PNG or JPEG"),
     (b"%PDF-", "a PDF; export the table as CSV"),
     (b"\xd0\xcf\x11\xe0", "an old or password-protected Excel file; save it as plain .xlsx or CSV"),
     (b"\x93NUMPY", "a single .npy array; save `x` and `y` with numpy.savez"),
@@ -65,12 +62,13 @@ fn read_layer(input: &Input, settings: &Settings, layer: usize) -> Result<Parsed
     }
     if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
         let mut zip = archive::Zip::open(input)?;
-        return match zip.contents()? {
+        return match zip.contents(settings.sheet.is_some())? {
             archive::Contents::Workbook => {
                 zip.check_workbook(settings.limits)?;
                 guarded("xlsx", || xlsx::read(input, settings))
             }
             archive::Contents::Arrays => guarded("npz", || npz::read(&mut zip, settings)),
+            archive::Contents::Images => images::files::read_zip(&mut zip, settings),
             archive::Contents::Files => {
                 let member = zip.choose(settings.sheet)?;
                 let settings = Settings {
@@ -82,6 +80,9 @@ fn read_layer(input: &Input, settings: &Settings, layer: usize) -> Result<Parsed
                 Ok(parsed)
             }
         };
+    }
+    if start.starts_with(b"\x89PNG") || start.starts_with(b"\xff\xd8\xff") {
+        return images::files::read_one(input, settings);
     }
     // A header may begin with the same letters, but not with the control byte that follows them.
     if start.starts_with(b"PAR1")

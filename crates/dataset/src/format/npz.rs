@@ -1,46 +1,59 @@
 //! NumPy's `.npz`: the array `x` gives the columns `x0`, `x1`, …, and `y` the column `y`. Any other
-//! array with as many rows gives columns in the same way.
+//! array with as many rows gives columns in the same way. An `x` of more dimensions holds images.
 
 use std::io::BufReader;
 
-use npyz::{DType, Deserialize, NpyFile, Order, TypeChar};
+use npyz::{DType, Deserialize, NpyFile, Order, TypeChar, TypeStr};
 
 use super::archive::Zip;
 use super::native::{Native, Value};
-use super::{Input, unsupported};
+use super::{Input, images, unsupported};
 use crate::error::{listed, quoted};
 use crate::grid::Grid;
 use crate::grid::names::name_columns;
 use crate::options::Settings;
 use crate::{Error, Format, Parsed, Warning, infer};
 
-type Array = NpyFile<BufReader<Input>>;
+pub type Array = NpyFile<BufReader<Input>>;
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
+pub fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::damaged("npz", cause)
 }
 
 pub fn read(zip: &mut Zip, settings: &Settings) -> Result<Parsed, Error> {
-    let limits = settings.limits;
     let mut members = zip.names.clone();
     members.sort_by_key(|member| !member.eq_ignore_ascii_case("x.npy"));
+    let first = zip.unpack(&members[0], settings)?;
+    if members[0].eq_ignore_ascii_case("x.npy") && open(&first, "x")?.shape().len() > 2 {
+        return images::arrays::read(zip, &first, settings);
+    }
+    read_table(zip, members, Some(first), settings)
+}
+
+/// `first` is the first of `members`, if that is already unpacked.
+pub fn read_table(
+    zip: &mut Zip,
+    members: Vec<String>,
+    mut first: Option<Input>,
+    settings: &Settings,
+) -> Result<Parsed, Error> {
+    let limits = settings.limits;
     let (mut headings, mut columns, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
     let (mut table_rows, mut unpacked_bytes) = (None, 0);
     for member in &members {
         let name = &member[..member.len() - ".npy".len()];
         let name = if name == "X" || name == "Y" { &name.to_lowercase() } else { name };
-        let input = zip.unpack(member, settings)?;
+        let input = first.take().map_or_else(|| zip.unpack(member, settings), Ok)?;
         unpacked_bytes += input.len();
         limits.check_decompressed(unpacked_bytes)?;
-        check_header(&input, name)?;
-        let array = NpyFile::new(BufReader::new(input.at(0))).map_err(damaged)?;
+        let array = open(&input, name)?;
         let (rows, width) = match *array.shape() {
             [] => (0, 0),
             [rows] => (rows, 1),
             [rows, width] => (rows, width),
             ref shape => {
                 let what = format!(
-                    "an .npz whose {} has the shape {shape:?}; image sets cannot be read yet, and a table has two dimensions",
+                    "an .npz whose {} has the shape {shape:?}; a table has two dimensions, and images belong in `x`",
                     quoted(name)
                 );
                 return Err(unsupported(&what));
@@ -81,6 +94,11 @@ pub fn read(zip: &mut Zip, settings: &Settings) -> Result<Parsed, Error> {
     infer::finish(grid, settings, Format::of("npz"))
 }
 
+pub fn open(input: &Input, name: &str) -> Result<Array, Error> {
+    check_header(input, name)?;
+    NpyFile::new(BufReader::new(input.at(0))).map_err(damaged)
+}
+
 /// The header is a Python literal, whose parser recurses without a limit. That of a plain array is
 /// one short line with two pairs of brackets.
 fn check_header(input: &Input, name: &str) -> Result<(), Error> {
@@ -105,14 +123,8 @@ fn not_plain(name: &str, what: &str) -> Error {
     ))
 }
 
-fn read_array(
-    array: Array,
-    file_bytes: u64,
-    name: &str,
-    columns: &mut [Native],
-) -> Result<(), Error> {
-    let refuse = |what: &str| Err(not_plain(name, what));
-    let DType::Plain(dtype) = array.dtype() else { return refuse("records") };
+pub fn plain_type(array: &Array, file_bytes: u64, name: &str) -> Result<TypeStr, Error> {
+    let DType::Plain(dtype) = array.dtype() else { return Err(not_plain(name, "records")) };
     // An item's buffer is allocated before it is read, so its stated size must be true.
     if dtype
         .num_bytes()
@@ -120,6 +132,17 @@ fn read_array(
     {
         return Err(damaged(format!("array {} is shorter than its shape says", quoted(name))));
     }
+    Ok(dtype)
+}
+
+fn read_array(
+    array: Array,
+    file_bytes: u64,
+    name: &str,
+    columns: &mut [Native],
+) -> Result<(), Error> {
+    let refuse = |what: &str| Err(not_plain(name, what));
+    let dtype = plain_type(&array, file_bytes, name)?;
     match (dtype.type_char(), dtype.size_field()) {
         (TypeChar::Bool, _) => pour(array, columns, Value::truth),
         (TypeChar::Float, 2) => pour(array, columns, |x: half::f16| Value::Float(x.into())),

@@ -198,7 +198,7 @@ impl Typed {
                 (has_usual_unit && !loses_digits).then_some(number.value)
             }
             Notation::Date(format) => date::parse(cell, format),
-            Notation::Words => None,
+            Notation::Words | Notation::Pixels(_) => None,
         }
     }
 }

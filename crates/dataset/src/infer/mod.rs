@@ -248,7 +248,7 @@ fn values(subject: &Subject, notation: &Notation, context: &mut Context) -> Opti
     match notation {
         Notation::Number(format) => Some(numbers::values(subject, format, context)),
         Notation::Date(format) => Some(dates::values(subject, format)),
-        Notation::Words => None,
+        Notation::Words | Notation::Pixels(_) => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Typed columns, held in memory or read on demand from a stored file.
 
 mod identifier;
+mod pixels;
 mod profile;
 mod reading;
 mod scaled;
@@ -13,11 +14,14 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
+use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 pub(crate) use identifier::is_id_name;
+pub(crate) use pixels::fitted;
+pub use pixels::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, png};
 pub use profile::ColumnProfile;
 pub use reading::Reading;
 pub(crate) use reading::{MOST_SPELLINGS, Notation};
@@ -43,6 +47,8 @@ pub enum ColumnType {
     /// Free text or an identifier.
     Text,
     Empty,
+    /// The pixels of an image set.
+    Image,
 }
 
 /// A column as codes into its distinct values, which are in no particular order.
@@ -88,11 +94,35 @@ pub enum Values {
     Empty,
 }
 
+impl Values {
+    pub(crate) fn into_column(self, name: String) -> (Reading, Cells) {
+        let finite = |values: Vec<f64>| {
+            let values = values.into_iter().map(|x| if x.is_finite() { x } else { f64::NAN });
+            Cells::Numbers(values.collect())
+        };
+        let coded =
+            |Labels { levels, codes }| Cells::Coded { levels: levels.iter().collect(), codes };
+        let (kind, cells) = match self {
+            Self::Number(values) => (ColumnType::Number, finite(values)),
+            Self::Datetime(values) => (ColumnType::Datetime, finite(values)),
+            Self::Category(labels) => (ColumnType::Category, coded(labels)),
+            Self::Text(labels) => (ColumnType::Text, coded(labels)),
+            Self::Empty => (ColumnType::Empty, Cells::Empty),
+        };
+        (Reading::new(name, kind), cells)
+    }
+}
+
 /// How a column is held. A number column is `Coded` where its spelling matters ("007", "1.0").
 #[derive(Clone, Debug)]
 pub(crate) enum Cells {
     Numbers(Vec<f64>),
-    Coded { levels: Strings, codes: Vec<u32> },
+    Coded {
+        levels: Strings,
+        codes: Vec<u32>,
+    },
+    /// One image after another.
+    Pixels(Vec<u8>),
     Empty,
 }
 
@@ -104,7 +134,7 @@ impl Cells {
                 let values: Vec<f64> = levels.iter().map(|level| reading.value(level)).collect();
                 Cow::Owned(expand(&values, codes))
             }
-            Self::Empty => Cow::Owned(vec![f64::NAN; rows]),
+            Self::Empty | Self::Pixels(_) => Cow::Owned(vec![f64::NAN; rows]),
         }
     }
 
@@ -126,6 +156,10 @@ impl Cells {
                     _ => label.into(),
                 }
             }
+            Self::Pixels(pixels) => reading.pixel_format().map_or(Value::Null, |format| {
+                let file = png(format.shape, &pixels[row * format.bytes()..][..format.bytes()]);
+                format!("data:image/png;base64,{}", BASE64_STANDARD.encode(file)).into()
+            }),
             Self::Empty => Value::Null,
         }
     }
@@ -174,23 +208,10 @@ impl Table {
         let rows = lengths.next().unwrap_or(0);
         assert!(lengths.all(|length| length == rows), "columns differ in length");
 
-        let finite = |values: Vec<f64>| {
-            let values = values.into_iter().map(|x| if x.is_finite() { x } else { f64::NAN });
-            Cells::Numbers(values.collect())
-        };
-        let coded =
-            |Labels { levels, codes }| Cells::Coded { levels: levels.iter().collect(), codes };
-        let columns = columns.into_iter().map(|(name, values)| {
-            let (kind, cells) = match values {
-                Values::Number(values) => (ColumnType::Number, finite(values)),
-                Values::Datetime(values) => (ColumnType::Datetime, finite(values)),
-                Values::Category(labels) => (ColumnType::Category, coded(labels)),
-                Values::Text(labels) => (ColumnType::Text, coded(labels)),
-                Values::Empty => (ColumnType::Empty, Cells::Empty),
-            };
-            (Reading::new(name, kind), cells)
-        });
-        Self::new(rows, columns.collect())
+        Self::new(
+            rows,
+            columns.into_iter().map(|(name, values)| values.into_column(name)).collect(),
+        )
     }
 
     pub(crate) fn new(rows: usize, columns: Vec<(Reading, Cells)>) -> Table {
@@ -199,7 +220,10 @@ impl Table {
             let is_nameless = has_header && position_in(&reading.name) == Some(1);
             ColumnProfile::of(reading, if is_nameless { "" } else { &reading.name }, cells, rows)
         };
-        let profiles = columns.iter().map(profile).collect();
+        let mut profiles: Vec<_> = columns.iter().map(profile).collect();
+        if let [(_, Cells::Pixels(_)), (_, Cells::Coded { levels, .. }), ..] = &columns[..] {
+            profiles[1].classes.insert(levels.iter().map(str::to_owned).collect()).sort();
+        }
         let (readings, cells) = columns.into_iter().unzip();
         Table { rows, profiles, readings, body: Body::Memory(cells) }
     }
@@ -251,7 +275,9 @@ impl Table {
             }
             Cells::Numbers(values) if is_datetime => label_numbers(values, date::render),
             Cells::Numbers(values) => label_numbers(values, |value| value.to_string()),
-            Cells::Empty => Labels { levels: Vec::new(), codes: vec![MISSING; self.rows] },
+            Cells::Empty | Cells::Pixels(_) => {
+                Labels { levels: Vec::new(), codes: vec![MISSING; self.rows] }
+            }
         }))
     }
 
@@ -265,20 +291,43 @@ impl Table {
         Ok(Labels { levels: respelled.levels, codes })
     }
 
+    /// What the bytes of its images mean, if it is an image set. They are then its first column.
+    pub fn pixel_format(&self) -> Option<PixelFormat> {
+        self.readings.first()?.pixel_format()
+    }
+
+    /// Writes the image in `row` of an image set to `to`, in `format`, which has 1 or 3 channels.
+    ///
+    /// # Panics
+    /// If it is no image set.
+    pub fn copy_image(&self, row: usize, format: &PixelFormat, to: &mut [u8]) -> Result<(), Error> {
+        let (cells, first) = self.slice(0, row..row + 1)?;
+        let (Cells::Pixels(pixels), Some(own)) = (&*cells, self.pixel_format()) else {
+            panic!("the table has no images")
+        };
+        to.copy_from_slice(&own.convert(&pixels[first * own.bytes()..][..own.bytes()], format));
+        Ok(())
+    }
+
     /// The rows in the range that exist, each with one value per column.
     pub fn row_values(&self, rows: Range<usize>) -> Result<Vec<Vec<Value>>, Error> {
         let rows = rows.start.min(rows.end).min(self.rows)..rows.end.min(self.rows);
         let mut values = vec![Vec::new(); rows.len()];
         for (column, reading) in self.readings.iter().enumerate() {
-            let (cells, first) = match &self.body {
-                Body::Memory(columns) => (Cow::Borrowed(&columns[column]), rows.start),
-                Body::Stored(stored) => (Cow::Owned(stored.slice(column, rows.clone())?), 0),
-            };
+            let (cells, first) = self.slice(column, rows.clone())?;
             for (offset, row) in values.iter_mut().enumerate() {
                 row.push(cells.json(first + offset, reading));
             }
         }
         Ok(values)
+    }
+
+    /// Cells that include `rows`, and where among them those start.
+    fn slice(&self, column: usize, rows: Range<usize>) -> Result<(Cow<'_, Cells>, usize), Error> {
+        Ok(match &self.body {
+            Body::Memory(columns) => (Cow::Borrowed(&columns[column]), rows.start),
+            Body::Stored(stored) => (Cow::Owned(stored.slice(column, rows)?), 0),
+        })
     }
 
     fn cells(&self, column: usize) -> Result<Cow<'_, Cells>, Error> {

@@ -24,6 +24,12 @@ pub struct ColumnProfile {
     /// A number column that is a row number or an id, and so no feature unless the job says so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub identifier: bool,
+    /// Of the images of an image set: their height, width and channels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<[usize; 3]>,
+    /// Of the labels of an image set, sorted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub classes: Option<Vec<String>>,
 }
 
 impl ColumnProfile {
@@ -38,9 +44,12 @@ impl ColumnProfile {
             min: None,
             max: None,
             identifier: false,
+            shape: reading.pixel_format().map(|format| format.shape),
+            classes: None,
         };
         match (cells, reading.kind) {
             (Cells::Empty, _) => {}
+            (Cells::Pixels(_), _) => profile.missing = 0,
             (Cells::Coded { levels, codes }, ColumnType::Category | ColumnType::Text) => {
                 profile.missing = codes.iter().filter(|&&code| code == MISSING).count();
                 profile.distinct = Some(levels.len());

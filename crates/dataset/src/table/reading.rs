@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::ColumnType;
+use super::{ColumnType, PixelFormat};
 use crate::cell::date::{self, DateFormat};
 use crate::cell::label;
 use crate::cell::number::{self, Decimal, NumberFormat};
@@ -28,6 +28,7 @@ pub enum Notation {
     Words,
     Number(NumberFormat),
     Date(DateFormat),
+    Pixels(PixelFormat),
 }
 
 impl Reading {
@@ -36,9 +37,14 @@ impl Reading {
         let notation = match kind {
             ColumnType::Number => Notation::Number(NumberFormat::default()),
             ColumnType::Datetime => Notation::Date(DateFormat::Plain),
-            ColumnType::Category | ColumnType::Text | ColumnType::Empty => Notation::Words,
+            _ => Notation::Words,
         };
         Self { name: name.into(), kind, notation, spellings: Vec::new() }
+    }
+
+    /// Of a column of images.
+    pub fn pixel_format(&self) -> Option<PixelFormat> {
+        if let Notation::Pixels(format) = self.notation { Some(format) } else { None }
     }
 
     /// The number that a label stands for, or NaN.

@@ -5,6 +5,7 @@
 //! a column of numbers:  f64 per row
 //! a scaled column:      i32 per row, to be divided by a power of ten
 //! a coded column:       u32 per row   u64 per level (where it ends)   the levels in UTF-8
+//! a column of images:   the bytes of each
 //! ```
 
 use std::fs::File;
@@ -41,11 +42,12 @@ enum Layout {
     Numbers,
     Scaled { decimals: u8 },
     Coded { levels: usize, text_bytes: usize },
+    Pixels { bytes_each: usize },
     Empty,
 }
 
 impl Layout {
-    fn of(cells: &Cells) -> Self {
+    fn of(cells: &Cells, rows: usize) -> Self {
         match cells {
             Cells::Numbers(values) => {
                 scaled::decimals(values).map_or(Self::Numbers, |decimals| Self::Scaled { decimals })
@@ -53,6 +55,7 @@ impl Layout {
             Cells::Coded { levels, .. } => {
                 Self::Coded { levels: levels.len(), text_bytes: levels.text.len() }
             }
+            Cells::Pixels(pixels) => Self::Pixels { bytes_each: pixels.len() / rows },
             Cells::Empty => Self::Empty,
         }
     }
@@ -65,6 +68,7 @@ impl Layout {
             Self::Coded { levels, text_bytes } => {
                 4 * rows as u128 + 8 * levels as u128 + text_bytes as u128
             }
+            Self::Pixels { bytes_each } => bytes_each as u128 * rows as u128,
             Self::Empty => 0,
         }
     }
@@ -72,7 +76,9 @@ impl Layout {
 
 pub fn save(table: &Table, to: &mut dyn Write) -> Result<(), Error> {
     let layouts = match &table.body {
-        Body::Memory(columns) => columns.iter().map(Layout::of).collect(),
+        Body::Memory(columns) => {
+            columns.iter().map(|cells| Layout::of(cells, table.rows)).collect()
+        }
         Body::Stored(stored) => stored.columns.iter().map(|&(_, layout)| layout).collect(),
     };
     let (profiles, readings) = (table.profiles.clone(), table.readings.clone());
@@ -95,6 +101,7 @@ pub fn save(table: &Table, to: &mut dyn Write) -> Result<(), Error> {
                 to.write_all(bytemuck::cast_slice(&levels.ends))?;
                 to.write_all(levels.text.as_bytes())?;
             }
+            Cells::Pixels(pixels) => to.write_all(pixels)?,
             Cells::Empty => {}
         }
     }
@@ -154,6 +161,10 @@ impl Stored {
             Layout::Scaled { decimals } => {
                 let values = scaled::unpack(&self.read(offset, rows)?, decimals);
                 return values.map(Cells::Numbers).ok_or_else(damaged);
+            }
+            Layout::Pixels { bytes_each } => {
+                let bytes = rows.start * bytes_each..rows.end * bytes_each;
+                return self.read(offset, bytes).map(Cells::Pixels);
             }
             Layout::Empty => return Ok(Cells::Empty),
             Layout::Coded { levels, text_bytes } => (levels, text_bytes),

@@ -8,7 +8,7 @@ use fitwell_dataset::{ColumnType, Labels, MISSING, Reading, Table};
 use serde::{Deserialize, Serialize};
 
 use super::fit::{category_steps, number_steps};
-
+use super::images::ImageEncoder;
 use crate::error::{counted, listed};
 use crate::network::{RecordLayout, Records};
 use crate::spec::Spec;
@@ -23,6 +23,9 @@ pub const SQUEEZE: f64 = 3.0;
 pub struct Encoder {
     pub features: Vec<Feature>,
     pub layout: RecordLayout,
+    /// In place of `features`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub images: Option<ImageEncoder>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,6 +124,10 @@ impl Encoder {
         rows: &[u32],
     ) -> Result<Self, Error> {
         let mut features = Vec::new();
+        if let Some(shape) = spec.features.image_shape {
+            let images = Some(ImageEncoder::fit(shape, table, selected, rows)?);
+            return Ok(Self { features, layout: RecordLayout::of_images(shape), images });
+        }
         for (column, reading) in selected {
             let steps = match reading.kind {
                 ColumnType::Category => category_steps(&table.labels_as(column, &reading)?, rows),
@@ -152,7 +159,7 @@ impl Encoder {
                 }
             }
         }
-        Ok(Self { features, layout })
+        Ok(Self { features, layout, images: None })
     }
 
     /// Writes `rows` of `table` to the records from `first_record` on.
@@ -163,6 +170,9 @@ impl Encoder {
         records: &mut Records,
         first_record: usize,
     ) -> Result<Vec<Warning>, Error> {
+        if let Some(images) = &self.images {
+            return images.encode(table, rows, records, first_record);
+        }
         let columns =
             find_features(table, "rows", self.features.iter().map(|feature| &feature.reading))?;
         // Records are written a few columns at a time: one would touch every cache line for four
@@ -223,7 +233,10 @@ pub fn find_features<'a>(
 ) -> Result<Vec<usize>, Error> {
     let (mut found, mut missing) = (Vec::new(), Vec::new());
     for reading in readings {
-        match table.position(&reading.name) {
+        let is_image = |kind| kind == ColumnType::Image;
+        let is_alike =
+            |&column: &usize| is_image(table.columns()[column].kind) == is_image(reading.kind);
+        match table.position(&reading.name).filter(is_alike) {
             Some(column) => found.push(column),
             None => missing.push(&reading.name),
         }

@@ -20,6 +20,13 @@ pub fn select(
     for name in features.types.keys() {
         find_column(table, "features.types", name)?;
     }
+    if let Some(shape) = features.image_shape.filter(|_| table.pixel_format().is_some()) {
+        if !matches!(shape[2], 1 | 3) {
+            let detail = "the images of an image set have 1 channel or 3";
+            return Err(Error::at("features.image_shape", "out_of_range", detail));
+        }
+        return Ok(vec![(0, table.reading(0))]);
+    }
     let reserved =
         [Some(&spec.target), split.column.as_ref(), split.group.as_ref(), split.time.as_ref()];
     reserved
@@ -54,6 +61,15 @@ pub fn select(
             "no_features",
             format!("no column is left to learn from{why}"),
         ));
+    }
+    if let Some(shape) = features.image_shape
+        && shape.iter().product::<usize>() != selected.len()
+    {
+        let (pixels, columns) = (shape.iter().product::<usize>(), selected.len());
+        let detail = format!(
+            "images of {shape:?} need {pixels} pixel columns, but there are {columns}; `features.ignore` leaves others out"
+        );
+        return Err(Error::at("features.image_shape", "conflicting_settings", detail));
     }
     if !left_out.is_empty() {
         warnings.push(Warning::new(

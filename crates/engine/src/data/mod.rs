@@ -3,7 +3,7 @@
 pub(crate) mod encoder;
 pub(crate) mod features;
 pub(crate) mod fit;
-
+pub(crate) mod images;
 pub(crate) mod split;
 pub(crate) mod target;
 
@@ -117,13 +117,17 @@ pub fn prepare(spec: &Spec, sources: &Sources) -> Result<Data, Error> {
         validation = Side::new(first_validation, pick(&labels, &uploaded_rows), &target);
     }
 
-    let encoder = Encoder::fit(spec, table, features::select(spec, table, ignored)?, &parts.train)?;
+    let mut encoder =
+        Encoder::fit(spec, table, features::select(spec, table, ignored)?, &parts.train)?;
     let mut records =
         Records::zeroed(first_validation + validation.rows.len(), encoder.layout.width());
     let rows = [parts.train, parts.train_dev, parts.validation].concat();
     encoder.encode(table, &rows, &mut records, 0)?;
     if let Some(upload) = &sources.validation {
         encoder.encode(upload, &uploaded_rows, &mut records, first_validation)?;
+    }
+    if let Some(images) = &encoder.images {
+        encoder.layout.image = Some(images.fit_input(spec, &records, train.rows.len()));
     }
 
     let sample_rows =

@@ -105,6 +105,10 @@ pub fn split(
     let validation = if validates_elsewhere { 0.0 } else { settings.validation };
     if let Some(column) = &settings.column {
         take_as_marked(table, column, validation > 0.0, &mut rest, &mut parts)?;
+        // Image sets mostly come with only `train` and `test` folders, and have no column to edit.
+        if parts.validation.is_empty() && table.pixel_format().is_some() {
+            parts.validation = rest.take((validation * rest.len() as f64).ceil() as usize);
+        }
     } else if settings.group.is_some() {
         parts.test = rest.take_below(test);
         parts.validation = rest.take_below(test + validation);

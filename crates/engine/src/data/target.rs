@@ -46,6 +46,11 @@ pub fn settle_task(spec: &Spec, table: &Table, warnings: &mut Vec<Warning>) -> R
         (_, ColumnType::Empty) => {
             Err(Error::at("target", "empty_target", format!("`{name}` has no values")))
         }
+        (_, ColumnType::Image) => Err(Error::at(
+            "target",
+            "invalid_target",
+            "an image set needs no `target`: it is `label`",
+        )),
         (Task::Classification | Task::Regression, _) => Ok(spec.task),
         (Task::Auto, ColumnType::Category | ColumnType::Text) => Ok(Task::Classification),
         (Task::Auto, ColumnType::Datetime) => {

@@ -23,7 +23,9 @@ type SortedColumn = Vec<(f32, f32)>;
 
 pub fn find(data: &Data) -> Vec<Warning> {
     let sample = data.train.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
-    let (mut leaking, mut chance_of_a_match) = (Vec::new(), 1.0);
+    // No two images are the same by chance.
+    let mut chance_of_a_match = if data.encoder.images.is_some() { 0.0 } else { 1.0 };
+    let mut leaking = Vec::new();
     for feature in &data.encoder.features {
         let column = sorted_column(data, feature, &sample);
         chance_of_a_match *= chance_of_a_tie(&column);

@@ -13,8 +13,8 @@ use super::{Backend, LANES, Lanes, PackedColumns, PackedRows, PackedWeights, STR
 const WORDS_PER_SWEEP: usize = 128;
 
 /// What a tile's sums start from: a row for each panel, or else what the destination holds.
-type Start<'a> = Option<&'a [Lanes]>;
-const FROM_ZERO: Start = Some(&[Lanes::ZERO; 2]);
+pub(super) type Start<'a> = Option<&'a [Lanes]>;
+pub(super) const FROM_ZERO: Start = Some(&[Lanes::ZERO; 2]);
 
 /// `out = inputs · weights + bias`, for one strip of the outputs with `rows` rows in each panel.
 pub fn forward(
@@ -72,7 +72,7 @@ pub fn gradient<'a>(
     }
 }
 
-fn matmul(
+pub(super) fn matmul(
     backend: Backend,
     out: &mut [Lanes],
     rows: usize,
@@ -136,9 +136,9 @@ fn tiles<U: Unit, const ROWS: usize, const PANELS: usize>(
 }
 
 /// The part of the result that is being summed, in registers.
-struct Tile<U: Unit, const ROWS: usize, const PANELS: usize> {
+pub(super) struct Tile<U: Unit, const ROWS: usize, const PANELS: usize> {
     unit: U,
-    first_row: usize,
+    pub first_row: usize,
     first_panel: usize,
     sums: [[U::Sums; ROWS]; PANELS],
 }
@@ -146,7 +146,12 @@ struct Tile<U: Unit, const ROWS: usize, const PANELS: usize> {
 impl<U: Unit, const ROWS: usize, const PANELS: usize> Tile<U, ROWS, PANELS> {
     /// Adds `left(word, row) · right[panel][word]` for each word of `right`.
     #[inline(always)]
-    fn add(&mut self, left: impl Fn(usize, usize) -> f32, right: [&[Lanes]; 2], words: usize) {
+    pub(super) fn add(
+        &mut self,
+        left: impl Fn(usize, usize) -> f32,
+        right: [&[Lanes]; 2],
+        words: usize,
+    ) {
         let right = [&right[self.first_panel][..words], &right[1][..words]];
         for word in 0..words {
             for row in 0..ROWS {
@@ -159,7 +164,7 @@ impl<U: Unit, const ROWS: usize, const PANELS: usize> Tile<U, ROWS, PANELS> {
     }
 }
 
-trait Operands {
+pub(super) trait Operands {
     fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
         &self,
         tile: &mut Tile<U, ROWS, PANELS>,

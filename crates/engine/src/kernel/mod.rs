@@ -6,6 +6,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod bf16;
+mod convolve;
 mod cpu;
 pub mod math;
 mod matmul;
@@ -17,6 +18,7 @@ mod unit;
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Simd, SimdBase, f32x16};
 
+pub use convolve::{PackedImage, PackedPair, Window, convolve, convolve_gradient};
 pub use cpu::{FlushDenormals, prefetch};
 pub use matmul::{backward, forward, gradient};
 pub use pack::{PackedColumns, PackedRows, PackedWeights, transpose};

@@ -74,6 +74,24 @@ impl PackedColumns {
         self.fill_at(backend, 2 * strip * self.stride, values, rows.next_multiple_of(TILE_ROWS));
     }
 
+    /// Takes in two images, with their `pixels` in the order of a [`super::PackedPair`].
+    pub fn fill_pair(&mut self, backend: Backend, [first, second]: [&[Lanes]; 2], pixels: usize) {
+        let rows = pixels.next_multiple_of(TILE_ROWS);
+        let images = first.chunks_exact(rows).zip(second.chunks_exact(rows));
+        let panels = self.panels.chunks_exact_mut(self.stride).zip(images);
+        on_unit!(backend, unit =>
+            f32: for (words, (first, second)) in panels {
+                words[..pixels].copy_from_slice(&first[..pixels]);
+                words[pixels..][..pixels].copy_from_slice(&second[..pixels]);
+            },
+            bf16: for (words, (first, second)) in panels {
+                for ((word, upper), lower) in words[..pixels].iter_mut().zip(first).zip(second) {
+                    *word = unit.pair_down(upper, lower);
+                }
+            }
+        );
+    }
+
     #[inline]
     fn fill_at(&mut self, backend: Backend, mut start: usize, values: &[Lanes], rows: usize) {
         on_unit!(backend, unit =>

@@ -51,7 +51,14 @@ impl Model {
 
     /// The feature columns, as they were read for training.
     pub fn readings(&self) -> Vec<Reading> {
-        self.encoder.features.iter().map(|feature| feature.reading.clone()).collect()
+        let pixels = self.encoder.images.iter().flat_map(|images| &images.readings);
+        self.encoder
+            .features
+            .iter()
+            .map(|feature| &feature.reading)
+            .chain(pixels)
+            .cloned()
+            .collect()
     }
 
     /// About the memory that it holds.

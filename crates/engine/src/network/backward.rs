@@ -6,12 +6,14 @@ use fearless_simd::{Level, dispatch};
 use super::forward::Pass;
 use super::strip::{Strip, UnitVector};
 use super::{Batch, Network, Noise, Objective, Scratch, Trace, activation, norm};
-use crate::kernel::{self, Lanes, STRIP, Vector, panels_in_strip};
+use crate::kernel::{self, LANES, Lanes, STRIP, Vector, panels_in_strip};
 
 impl Network {
-    /// Fills `trace` with what the weights need to learn from `batch`.
-    pub fn trace(
+    /// Fills `trace` with what the weights need to learn from `batch`, whose rows the dense layers
+    /// see as `inputs`.
+    pub(super) fn trace(
         &self,
+        inputs: Batch,
         batch: Batch,
         objective: &Objective,
         noise: &Noise,
@@ -20,7 +22,7 @@ impl Network {
     ) {
         let (backend, rows) = (self.backend, batch.padded_rows());
         trace.rows = batch.rows.len();
-        self.forward(batch, scratch, &mut Pass::Learning { trace, noise });
+        self.forward(inputs, scratch, &mut Pass::Learning { trace, noise });
         trace.entries.clone_from(&scratch.entries);
         objective.replace_outputs_with_deltas(
             backend.level,
@@ -59,8 +61,18 @@ impl Network {
             std::mem::swap(&mut scratch.current, &mut scratch.next);
         }
 
+        let inputs = self.layers[0].shape.inputs;
+        for strip in (0..inputs.div_ceil(STRIP)).take_while(|_| !self.convs.is_empty()) {
+            let deltas = &mut scratch.strip[..panels_in_strip(inputs, strip) * rows];
+            kernel::backward(backend, deltas, rows, &scratch.current, self.strips_of(0), strip);
+            for (panel, deltas) in (2 * strip..).zip(deltas.chunks_exact(rows)) {
+                for (row, lanes) in deltas[..trace.rows].iter().enumerate() {
+                    trace.input_deltas.row_mut(row)[panel * LANES..][..LANES]
+                        .copy_from_slice(&lanes.0);
+                }
+            }
+        }
         if let Some(embedding) = &self.embedding {
-            let inputs = self.layers[0].shape.inputs;
             trace.embedding_sums.fill(Lanes::ZERO);
             for strip in embedding.first_strip()..inputs.div_ceil(STRIP) {
                 let deltas = &mut scratch.strip[..panels_in_strip(inputs, strip) * rows];
@@ -93,7 +105,7 @@ impl Network {
             );
         }
         layer.deltas.fill(backend, strip.index, deltas, trace.rows);
-        if strip.layer > 0 || self.embedding.is_some() {
+        if strip.layer > 0 || self.learns_inputs() {
             scratch.next.fill(backend, strip.index, deltas, rows);
         }
         if strip.shape.levels > 0 {

@@ -17,6 +17,17 @@ pub enum Pass<'a> {
 }
 
 impl Network {
+    /// Like [`Self::forward`], but from the records as they were encoded, even if they are images.
+    pub(super) fn predict(&self, batch: Batch, scratch: &mut Scratch, pass: &mut Pass) {
+        let Some((images, mut own)) = self.architecture.images.as_ref().zip(scratch.images.take())
+        else {
+            return self.forward(batch, scratch, pass);
+        };
+        self.extract(&images.input, batch.records, batch.rows, &mut own);
+        self.forward(own.features.batch(0..batch.rows.len()), scratch, pass);
+        scratch.images = Some(own);
+    }
+
     /// Leaves the last layer's outputs in `scratch`.
     pub(super) fn forward(&self, batch: Batch, scratch: &mut Scratch, pass: &mut Pass) {
         let (backend, rows) = (self.backend, batch.padded_rows());

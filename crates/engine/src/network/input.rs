@@ -4,10 +4,13 @@ use std::hint::black_box;
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
+use rand::RngExt;
+use rand_distr::Beta;
+use rand_pcg::Pcg64Mcg;
 use serde::{Deserialize, Serialize};
 
 use super::lookup::Entry;
-use super::{Network, Noise};
+use super::{ImageInput, Network, Noise};
 use crate::kernel::math::Draws;
 use crate::kernel::{LANES, Lanes, STRIP, TILE_ROWS, Vector, flat, flat_mut, prefetch, zeros};
 
@@ -26,11 +29,20 @@ pub struct RecordLayout {
     pub lookups: usize,
     /// The levels of all of those together.
     pub levels: usize,
+    /// If so, a row holds only the bytes of an image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<ImageInput>,
 }
 
 impl RecordLayout {
+    /// For images whose scaling is yet to be learned.
+    pub fn of_images(shape: [usize; 3]) -> Self {
+        Self { image: Some(ImageInput { shape, ..ImageInput::default() }), ..Self::default() }
+    }
+
     pub fn width(&self) -> usize {
-        self.dense + self.bins.len() + self.lookups
+        let image_words = self.image.as_ref().map_or(0, |image| Records::width_of(image.bytes()));
+        self.dense + self.bins.len() + self.lookups + image_words
     }
 }
 
@@ -60,6 +72,24 @@ impl Records {
         &mut flat_mut(&mut self.values)[row * self.width..][..self.width]
     }
 
+    /// The width of records that hold this many bytes.
+    pub fn width_of(bytes: usize) -> usize {
+        bytes.div_ceil(size_of::<f32>())
+    }
+
+    pub fn bytes_of(&self, row: u32) -> &[u8] {
+        bytemuck::cast_slice(self.row(row))
+    }
+
+    pub fn bytes_of_mut(&mut self, row: usize) -> &mut [u8] {
+        bytemuck::cast_slice_mut(self.row_mut(row))
+    }
+
+    /// The first `rows`, one after another.
+    pub(super) fn rows_mut(&mut self, rows: usize) -> &mut [f32] {
+        &mut flat_mut(&mut self.values)[..rows * self.width]
+    }
+
     #[inline(always)]
     fn load<S: Simd>(&self, simd: S, row: u32, column: usize) -> Vector<S> {
         Vector::from_slice(simd, &flat(&self.values)[row as usize * self.width + column..][..LANES])
@@ -82,6 +112,18 @@ pub struct Batch<'a> {
 pub struct Mixup {
     pub row: u32,
     pub share: f32,
+}
+
+impl Mixup {
+    /// The share is from Beta(α, α), and the smaller side of it.
+    pub fn draw(row: u32, alpha: f64, generator: &mut Pcg64Mcg) -> Self {
+        let share: f64 = generator.sample(Beta::new(alpha, alpha).expect("α is positive"));
+        Self { row, share: share.min(1.0 - share).max(0.0) as f32 }
+    }
+
+    pub fn blend(&self, own: &mut [f32], other: &[f32]) {
+        own.iter_mut().zip(other).for_each(|(own, other)| *own += (other - *own) * self.share);
+    }
 }
 
 impl Batch<'_> {
@@ -173,11 +215,7 @@ impl Network {
             positions.copy_from_slice(&batch.records.row(row)[first..][..bins.len()]);
         }
         for (positions, mixup) in positions.chunks_exact_mut(bins.len()).zip(batch.mixup) {
-            for (position, other) in
-                positions.iter_mut().zip(&batch.records.row(mixup.row)[first..])
-            {
-                *position += (other - *position) * mixup.share;
-            }
+            mixup.blend(positions, &batch.records.row(mixup.row)[first..]);
         }
         let Some(noise) = noise.filter(|noise| noise.input > 0.0) else { return };
         // Positions are near uniform, so this is the same share of their own deviation.

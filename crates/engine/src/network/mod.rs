@@ -1,14 +1,15 @@
-//! A dense network: its shape, its parameters, and one step of learning.
+//! A network: its shape, its parameters, and one step of learning.
 //!
 //! A step has two halves. First each block of the batch's rows goes forward and backward and leaves
 //! a [`Trace`]. Then each strip of weights sums its gradient over the traces, in order, and is
 //! updated. Blocks and strips are independent of each other, so either half can use many threads
-//! without changing a bit of the result.
+//! without changing a bit of the result. For images, the layers of `image` come first.
 
 mod activation;
 mod backward;
 mod embedding;
 mod forward;
+mod image;
 mod input;
 mod lookup;
 mod loss;
@@ -16,6 +17,7 @@ mod norm;
 mod optimizer;
 mod outputs;
 mod scratch;
+mod step;
 mod strip;
 mod weights;
 
@@ -24,18 +26,24 @@ use serde::{Deserialize, Serialize};
 use crate::kernel::{Backend, Lanes, STRIP};
 use crate::spec::{Activation, ModelSettings};
 use embedding::Embedding;
+use image::ConvLayer;
 use strip::Strip;
 
+pub use image::{ConvShape, ImageArchitecture, ImageInput};
 pub use input::{Batch, Mixup, RecordLayout, Records};
 pub use loss::{Head, Objective};
 pub use norm::EPSILON as NORM_EPSILON;
 pub use optimizer::{Method, OptimizerState, Update};
 pub use outputs::Outputs;
 pub use scratch::{Noise, Scratch, Trace};
+pub use step::{Crew, Lesson, Traces};
 pub use weights::{Magnitudes, Weights};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Architecture {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub images: Option<ImageArchitecture>,
+    /// What the dense layers read. For images, that is their features.
     pub records: RecordLayout,
     /// The outputs of each embedded number.
     pub embedding_width: usize,
@@ -55,9 +63,13 @@ pub struct LayerShape {
 }
 
 impl Architecture {
-    pub fn new(model: &ModelSettings, records: RecordLayout, head: Head) -> Self {
+    pub fn new(model: &ModelSettings, mut records: RecordLayout, head: Head) -> Self {
+        let images =
+            records.image.take().map(|input| ImageArchitecture { input, conv: model.conv.clone() });
+        records.dense = images.as_ref().map_or(records.dense, ImageArchitecture::features);
         let ModelSettings { embedding_width, activation, batch_norm, .. } = *model;
         Self {
+            images,
             records,
             embedding_width,
             hidden: model.hidden.clone(),
@@ -87,17 +99,25 @@ impl Architecture {
         widths.enumerate().map(shape).collect()
     }
 
+    pub fn conv_layers(&self) -> Vec<ConvShape> {
+        self.images.as_ref().map_or_else(Vec::new, |images| images.layers(self.batch_norm))
+    }
+
     /// The multiply-adds that take one row forward.
     pub fn work_per_row(&self) -> usize {
-        self.layers().iter().map(|layer| layer.inputs * layer.outputs).sum()
+        let convs =
+            self.conv_layers().into_iter().map(|conv| (conv.over_patch(), conv.window.pixels()));
+        let uses = self.layers().into_iter().map(|layer| (layer, 1)).chain(convs);
+        uses.map(|(layer, uses)| layer.inputs * layer.outputs * uses).sum()
     }
 }
 
 pub struct Network {
     architecture: Architecture,
     backend: Backend,
+    convs: Vec<ConvLayer>,
     layers: Vec<Layer>,
-    /// Every layer's strips, first layer first.
+    /// Every dense layer's strips, first layer first.
     strips: Vec<Strip>,
     embedding: Option<Embedding>,
 }
@@ -118,9 +138,16 @@ impl Network {
     /// A network whose parameters are all zero.
     pub fn zeroed(architecture: &Architecture, backend: Backend, role: Role) -> Self {
         let embedding = Embedding::zeroed(architecture);
+        let is_learning = role == Role::Learning;
+        let convs = architecture.conv_layers().into_iter().enumerate();
+        let convs: Vec<_> = convs
+            .map(|(layer, shape)| {
+                ConvLayer::zeroed(backend, shape, layer, is_learning && layer > 0)
+            })
+            .collect();
         let (mut layers, mut strips) = (Vec::new(), Vec::new());
         for (layer, shape) in architecture.layers().into_iter().enumerate() {
-            let backward = role == Role::Learning && (layer > 0 || embedding.is_some());
+            let backward = is_learning && (layer > 0 || embedding.is_some() || !convs.is_empty());
             let first = strips.len();
             let count = shape.outputs.div_ceil(STRIP);
             strips.extend(
@@ -128,7 +155,7 @@ impl Network {
             );
             layers.push(Layer { shape, strips: first..strips.len() });
         }
-        Self { architecture: architecture.clone(), backend, layers, strips, embedding }
+        Self { architecture: architecture.clone(), backend, convs, layers, strips, embedding }
     }
 
     /// The same parameters, packed for another back end or role.
@@ -149,18 +176,20 @@ impl Network {
 
     /// Every parameter, in an order that the architecture fixes.
     pub fn parameters(&self) -> impl Iterator<Item = &[Lanes]> {
-        let strips = self.strips.iter().map(|strip| &strip.values[..]);
+        let strips = self.all_strips().map(|strip| &strip.values[..]);
         strips.chain(self.embedding.iter().map(|embedding| &embedding.ramps[..]))
     }
 
     /// Products see what is written here only after [`Self::pack`].
     pub fn parameters_mut(&mut self) -> impl Iterator<Item = &mut [Lanes]> {
-        let strips = self.strips.iter_mut().map(|strip| &mut strip.values[..]);
+        let convs = self.convs.iter_mut().flat_map(|layer| &mut layer.strips);
+        let strips = self.strips.iter_mut().chain(convs).map(|strip| &mut strip.values[..]);
         strips.chain(self.embedding.iter_mut().map(|embedding| &mut embedding.ramps[..]))
     }
 
     pub fn pack(&mut self) {
         self.strips.iter_mut().for_each(|strip| strip.pack(self.backend));
+        self.convs.iter_mut().for_each(|layer| layer.pack(self.backend));
         self.embedding.iter_mut().for_each(Embedding::accumulate);
     }
 
@@ -180,6 +209,15 @@ impl Network {
                 to.store(old + (from.load(simd) - old) * share);
             });
         }
+    }
+
+    fn all_strips(&self) -> impl Iterator<Item = &Strip> {
+        self.strips.iter().chain(self.convs.iter().flat_map(|layer| &layer.strips))
+    }
+
+    /// Whether something ahead of the first dense layer learns.
+    fn learns_inputs(&self) -> bool {
+        self.embedding.is_some() || !self.convs.is_empty()
     }
 
     fn strips_of(&self, layer: usize) -> &[Strip] {

@@ -6,7 +6,6 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use super::Trace;
 use super::scratch::UnitVectors;
 use super::strip::{Strip, UnitVector::*};
 use crate::kernel::{Lanes, Vector, flat, flat_mut};
@@ -84,16 +83,15 @@ pub fn backward(
     });
 }
 
-/// Moves the running statistics towards the batch's.
-pub fn track_statistics(strip: &mut Strip, batch: &Trace) {
-    // One row has no variance to learn from.
-    if batch.rows < 2 {
+/// Moves the running statistics towards those that were `found` over `count` values.
+pub fn track_statistics(strip: &mut Strip, count: usize, found: &UnitVectors) {
+    // One value has no variance to learn from.
+    if count < 2 {
         return;
     }
-    let unbiased = batch.rows as f32 / (batch.rows - 1) as f32;
+    let unbiased = count as f32 / (count - 1) as f32;
     for (vector, factor) in [(Mean, 1.0), (Variance, unbiased)] {
-        let (found, at) =
-            (batch.layers[strip.layer].vector(strip.index, vector), strip.vector_at(vector));
+        let (found, at) = (&found[vector as usize], strip.vector_at(vector));
         for (running, found) in flat_mut(&mut strip.values[at]).iter_mut().zip(flat(found)) {
             *running += (found * factor - *running) * MOMENTUM;
         }

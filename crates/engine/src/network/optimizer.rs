@@ -9,9 +9,8 @@ use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 use super::strip::{Strip, StripState};
-use super::{Network, Scratch, Trace};
+use super::{Crew, Network, Scratch, Trace};
 use crate::kernel::{Lanes, Vector};
-use crate::team::Team;
 
 const ADAM_BETA1: f64 = 0.9;
 const ADAM_EPSILON: f32 = 1e-8;
@@ -148,19 +147,21 @@ fn shrink<S: Simd>(weight: Vector<S>, threshold: Vector<S>) -> Vector<S> {
 /// What the optimiser remembers of a network.
 pub struct OptimizerState {
     strips: Vec<StripState>,
+    pub(super) convs: Vec<StripState>,
     embedding: Vec<Moments>,
 }
 
 impl OptimizerState {
     pub fn new(network: &Network) -> Self {
         let ramps = network.embedding.as_ref().map_or(0, |embedding| embedding.ramps.len());
-        let strips = network.strips.iter().map(|strip| strip.new_state()).collect();
-        Self { strips, embedding: vec![Moments::default(); ramps] }
+        let mut strips: Vec<_> = network.all_strips().map(Strip::new_state).collect();
+        let convs = strips.split_off(network.strips.len());
+        Self { strips, convs, embedding: vec![Moments::default(); ramps] }
     }
 
     /// All that a checkpoint must hold.
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        let strips = self.strips.iter().flat_map(|strip| {
+        let strips = self.strips.iter().chain(&self.convs).flat_map(|strip| {
             [bytemuck::cast_slice(&strip.moments), bytemuck::cast_slice(&strip.lookup.updated_at)]
         });
         strips.chain([bytemuck::cast_slice(&self.embedding)])
@@ -168,7 +169,7 @@ impl OptimizerState {
 
     /// In the order of [`Self::parts`].
     pub fn parts_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        let strips = self.strips.iter_mut().flat_map(|strip| {
+        let strips = self.strips.iter_mut().chain(&mut self.convs).flat_map(|strip| {
             let moments = bytemuck::cast_slice_mut(&mut strip.moments);
             [moments, bytemuck::cast_slice_mut(&mut strip.lookup.updated_at)]
         });
@@ -177,14 +178,13 @@ impl OptimizerState {
 }
 
 impl Network {
-    /// The second half of a step. With `is_shared`, the team's threads each take some of the strips.
-    pub fn learn(
+    /// The second half of a step. Each thread of the crew takes some of the strips.
+    pub(super) fn learn(
         &mut self,
         state: &mut OptimizerState,
         traces: &[Trace],
         update: &Update,
-        team: &Team<Scratch>,
-        is_shared: bool,
+        Crew { team, is_shared }: Crew,
     ) {
         let backend = self.backend;
         let learn = |strip: &mut Strip, state: &mut StripState, scratch: &mut Scratch| {

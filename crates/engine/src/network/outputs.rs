@@ -32,7 +32,7 @@ impl Outputs {
             let (rows, mut upcoming) = (blocks.next().unwrap_or_default(), blocks.next().unwrap_or_default());
             for member in members {
                 let batch = Batch { records, rows, mixup: &[], upcoming: std::mem::take(&mut upcoming) };
-                member.forward(batch, scratch, &mut Pass::Predicting);
+                member.predict(batch, scratch, &mut Pass::Predicting);
                 for (group, values) in values.chunks_exact_mut(head.outputs()).enumerate() {
                     scratch.transpose_outputs(level, batch.padded_rows(), group * LANES);
                     dispatch!(level, simd => for (sum, output) in values.iter_mut().zip(&scratch.by_output) {
@@ -116,7 +116,7 @@ impl Network {
                     }
                 });
             };
-            self.forward(batch, &mut scratch, &mut Pass::Watching(&mut watch));
+            self.predict(batch, &mut scratch, &mut Pass::Watching(&mut watch));
         }
         let alive = flat(&highest).iter().filter(|&&value| value > 0.0).count();
         1.0 - alive as f64 / units as f64

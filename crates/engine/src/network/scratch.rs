@@ -1,8 +1,9 @@
 //! The buffers of a pass through a network, all allocated before the first step.
 
+use super::image::ImageScratch;
 use super::lookup::Entry;
-use super::strip::{Gradient, UNIT_VECTORS, UnitVector};
-use super::{Network, Role};
+use super::strip::{Gradient, UNIT_VECTORS};
+use super::{Network, Records, Role};
 use crate::kernel::{LANES, Lanes, PackedColumns, PackedRows, STRIP, zeros};
 use crate::random::Key;
 
@@ -43,6 +44,7 @@ pub struct Scratch {
     pub(super) gradient: Box<Gradient>,
     pub(super) positions: Vec<f32>,
     pub(super) entries: Vec<Entry>,
+    pub(super) images: Option<Box<ImageScratch>>,
 }
 
 impl Scratch {
@@ -72,7 +74,13 @@ impl Scratch {
             gradient: Box::new([Lanes::ZERO; _]),
             positions: vec![0.0; architecture.records.bins.len() * rows],
             entries: Vec::with_capacity(2 * architecture.records.lookups * rows),
+            images: (architecture.images.as_ref())
+                .map(|images| Box::new(ImageScratch::new(network, images, rows))),
         }
+    }
+
+    pub(super) fn images(&mut self) -> &mut ImageScratch {
+        self.images.as_mut().expect("a network of images has room for them")
     }
 }
 
@@ -84,6 +92,8 @@ pub struct Trace {
     /// The first layer's deltas in f32, as `[panel][row]`, if it has looked-up columns.
     pub(super) first_deltas: Vec<Lanes>,
     pub(super) embedding_sums: Vec<Lanes>,
+    /// The deltas of the first layer's inputs, if convolutions made those.
+    pub(super) input_deltas: Records,
 }
 
 pub struct LayerTrace {
@@ -94,12 +104,6 @@ pub struct LayerTrace {
 }
 
 pub type UnitVectors = [[Lanes; 2]; UNIT_VECTORS];
-
-impl LayerTrace {
-    pub fn vector(&self, strip: usize, vector: UnitVector) -> &[Lanes; 2] {
-        &self.vectors[strip][vector as usize]
-    }
-}
 
 impl Trace {
     /// For blocks of up to `rows` rows.
@@ -116,6 +120,10 @@ impl Trace {
             layers: layers.collect(),
             entries: Vec::with_capacity(2 * lookups * rows),
             first_deltas: zeros(kept_panels * rows.next_multiple_of(LANES)),
+            input_deltas: Records::zeroed(
+                if network.convs.is_empty() { 0 } else { rows },
+                first.inputs.next_multiple_of(LANES),
+            ),
             embedding_sums: zeros(
                 network.embedding.as_ref().map_or(0, |embedding| 2 * embedding.ramps.len()),
             ),

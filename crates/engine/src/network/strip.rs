@@ -1,7 +1,10 @@
 //! Up to 32 of a layer's units: their parameters, and the update of them from a batch's traces.
 
+use fearless_simd::Level;
+
 use super::lookup::{self, LookupState};
 use super::optimizer::{Moments, Update};
+use super::scratch::UnitVectors;
 use super::{LayerShape, Trace, norm};
 use crate::kernel::{self, Backend, LANES, Lanes, PackedWeights, STRIP, panels_in_strip, zeros};
 
@@ -103,20 +106,31 @@ impl Strip {
         if self.shape.levels > 0 {
             lookup::learn(backend.level, self, state, traces, update);
         }
+        let found = |trace: &Trace| trace.layers[self.layer].vectors[self.index];
+        let (first, mut sums) = (found(&traces[0]), UnitVectors::default());
+        for part in traces.iter().map(found) {
+            let sums = kernel::flat_mut(sums.as_flattened_mut()).iter_mut();
+            sums.zip(kernel::flat(part.as_flattened())).for_each(|(sum, part)| *sum += part);
+        }
+        self.learn_vectors(backend.level, &mut state.moments, &sums, update);
+        if self.shape.normalized {
+            norm::track_statistics(self, traces[0].rows, &first);
+        }
+    }
+
+    /// Updates the bias, and the gain if there is one.
+    pub fn learn_vectors(
+        &mut self,
+        level: Level,
+        moments: &mut [Moments],
+        gradients: &UnitVectors,
+        update: &Update,
+    ) {
         let learned = [UnitVector::Bias, UnitVector::Gain];
         for vector in learned.into_iter().take(if self.shape.normalized { 2 } else { 1 }) {
-            let mut gradient = [Lanes::ZERO; 2];
-            for trace in traces {
-                let part = trace.layers[self.layer].vector(self.index, vector);
-                let sums = kernel::flat_mut(&mut gradient).iter_mut();
-                sums.zip(kernel::flat(part)).for_each(|(sum, part)| *sum += part);
-            }
             let at = self.vector_at(vector);
-            let (values, moments) = (&mut self.values[at.clone()], &mut state.moments[at]);
-            update.without_penalty().apply(backend.level, values, moments, &gradient);
-        }
-        if self.shape.normalized {
-            norm::track_statistics(self, &traces[0]);
+            let (values, moments) = (&mut self.values[at.clone()], &mut moments[at]);
+            update.without_penalty().apply(level, values, moments, &gradients[vector as usize]);
         }
     }
 
@@ -142,9 +156,7 @@ impl Strip {
             let input_panels = first..first + weights.len() / per_input_panel;
             kernel::gradient(backend, gradient, blocks.clone(), input_panels.clone(), self.index);
             if input_panels.end * LANES > self.shape.inputs {
-                // A padding unit may give a constant such as sigmoid(0); nothing must learn from it.
-                let last = gradient.rchunks_exact_mut(LANES).take(self.panels);
-                last.for_each(|panel| panel[self.shape.inputs % LANES..].fill(Lanes::ZERO));
+                clear_padding(self.shape.inputs, self.panels, gradient);
             }
             update.apply(backend.level, weights, moments, gradient);
             for (input_panel, weights) in input_panels.zip(weights.chunks_exact(per_input_panel)) {
@@ -152,6 +164,13 @@ impl Strip {
             }
         }
     }
+}
+
+/// Zeroes what lies past the last of `inputs` in a gradient that ends with the last input panel. A
+/// padding unit may give a constant such as sigmoid(0), and nothing must learn from it.
+pub fn clear_padding(inputs: usize, panels: usize, gradient: &mut [Lanes]) {
+    let last = gradient.rchunks_exact_mut(LANES).take(panels);
+    last.for_each(|panel| panel[(inputs - 1) % LANES + 1..].fill(Lanes::ZERO));
 }
 
 impl AsRef<PackedWeights> for Strip {

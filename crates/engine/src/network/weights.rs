@@ -7,12 +7,14 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::strip::{Strip, UNIT_VECTORS, UnitVector};
-use super::{Architecture, Network, Role};
+use super::{Architecture, LayerShape, Network, Role};
 use crate::kernel::{Backend, LANES, STRIP, Vector, flat, flat_mut};
 use crate::random::Key;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Weights {
+    /// Their inputs run by kernel row, kernel column and channel.
+    pub convs: Vec<LayerWeights>,
     pub layers: Vec<LayerWeights>,
     /// For each embedded number, `[bin × output]`.
     pub ramps: Vec<Array2<f32>>,
@@ -41,20 +43,22 @@ const INITIAL_RISES: [f32; 4] = [2.0, 4.0, 0.7, 7.0];
 
 impl Weights {
     pub fn zeroed(architecture: &Architecture) -> Self {
-        let layers = architecture.layers().into_iter().map(|shape| LayerWeights {
+        let zeroed = |shape: LayerShape| LayerWeights {
             weights: Array2::zeros((shape.inputs, shape.outputs)),
             lookup: Array2::zeros((shape.levels, shape.outputs)),
             vectors: vec![
                 Array1::zeros(shape.outputs);
                 if shape.normalized { UNIT_VECTORS } else { 1 }
             ],
-        });
+        };
+        let layers = architecture.layers().into_iter().map(zeroed);
+        let convs = architecture.conv_layers().into_iter().map(|conv| zeroed(conv.over_patch()));
         let ramps = architecture
             .records
             .bins
             .iter()
             .map(|&bins| Array2::zeros((bins, architecture.embedding_width)));
-        Self { layers: layers.collect(), ramps: ramps.collect() }
+        Self { convs: convs.collect(), layers: layers.collect(), ramps: ramps.collect() }
     }
 
     /// Hidden weights are He normal, the last layer's a quarter of that, and a linear model's zero.
@@ -73,6 +77,12 @@ impl Weights {
             let lookups = if index == 0 { architecture.records.lookups } else { 0 };
             layer.weights.mapv_inplace(|_| normal(deviation(inputs + lookups)));
             layer.lookup.mapv_inplace(|_| normal(deviation(inputs + levels)));
+        }
+        for layer in &mut initial.convs {
+            let deviation = (2.0 / layer.weights.nrows() as f32).sqrt();
+            layer.weights.mapv_inplace(|_| normal(deviation));
+        }
+        for layer in initial.layers.iter_mut().chain(&mut initial.convs) {
             if let [_, gain, _, variance] = &mut layer.vectors[..] {
                 gain.fill(1.0);
                 variance.fill(1.0);
@@ -89,7 +99,11 @@ impl Weights {
     /// Every array, under the name that it is stored by.
     pub fn named_mut(&mut self) -> Vec<(String, ArrayViewMutD<'_, f32>)> {
         let mut arrays = Vec::new();
-        for (index, layer) in self.layers.iter_mut().enumerate() {
+        let [convs, layers] =
+            [("conv", &mut self.convs), ("layer", &mut self.layers)].map(|(kind, layers)| {
+                layers.iter_mut().enumerate().map(move |(index, layer)| (kind, index, layer))
+            });
+        for (kind, index, layer) in convs.chain(layers) {
             let matrices = [("weights", &mut layer.weights), ("lookup", &mut layer.lookup)];
             let matrices =
                 matrices.into_iter().map(|(name, array)| (name, array.view_mut().into_dyn()));
@@ -98,7 +112,7 @@ impl Weights {
                 .zip(&mut layer.vectors)
                 .map(|((_, name), array)| (*name, array.view_mut().into_dyn()));
             let present = matrices.chain(vectors).filter(|(_, array)| !array.is_empty());
-            arrays.extend(present.map(|(name, array)| (format!("layer{index}.{name}"), array)));
+            arrays.extend(present.map(|(name, array)| (format!("{kind}{index}.{name}"), array)));
         }
         let ramps = self.ramps.iter_mut().enumerate();
         arrays.extend(
@@ -118,8 +132,13 @@ impl Architecture {
     /// How many weights λ applies to.
     pub fn weight_count(&self) -> usize {
         let layers = self.layers();
-        let in_layers: usize =
-            layers.iter().map(|layer| (layer.inputs + layer.levels) * layer.outputs).sum();
+        let convs = self.conv_layers().into_iter().map(|conv| conv.over_patch());
+        let in_layers: usize = layers
+            .iter()
+            .copied()
+            .chain(convs)
+            .map(|layer| (layer.inputs + layer.levels) * layer.outputs)
+            .sum();
         let ramps = self.records.bins.iter().sum::<usize>() * self.embedding_width;
         in_layers - self.padding_inputs().len() * layers[0].outputs + ramps
     }
@@ -140,12 +159,20 @@ impl Network {
         role: Role,
     ) -> Self {
         let mut network = Self::zeroed(architecture, backend, role);
-        for strip in &mut network.strips {
+        let fill = |strip: &mut Strip, layer: &mut LayerWeights, place: &dyn Fn(usize) -> usize| {
             let mut values = std::mem::take(&mut strip.values);
-            strip.pair_up(&mut weights.layers[strip.layer], |at, plain| {
+            strip.pair_up(layer, place, |at, plain| {
                 values[at].0[..plain.len()].copy_from_slice(plain)
             });
             strip.values = values;
+        };
+        for strip in &mut network.strips {
+            fill(strip, &mut weights.layers[strip.layer], &|input| input);
+        }
+        for (conv, layer) in network.convs.iter_mut().zip(&mut weights.convs) {
+            for strip in &mut conv.strips {
+                fill(strip, layer, &|input| conv.shape.padded_input(input));
+            }
         }
         if let Some(embedding) = &mut network.embedding {
             for (slots, ramps) in embedding.slots.iter().zip(&weights.ramps) {
@@ -159,10 +186,18 @@ impl Network {
 
     pub fn weights(&self) -> Weights {
         let mut weights = Weights::zeroed(&self.architecture);
-        for strip in &self.strips {
-            strip.pair_up(&mut weights.layers[strip.layer], |at, plain| {
+        let read = |strip: &Strip, layer: &mut LayerWeights, place: &dyn Fn(usize) -> usize| {
+            strip.pair_up(layer, place, |at, plain| {
                 plain.copy_from_slice(&strip.values[at].0[..plain.len()])
             });
+        };
+        for strip in &self.strips {
+            read(strip, &mut weights.layers[strip.layer], &|input| input);
+        }
+        for (conv, layer) in self.convs.iter().zip(&mut weights.convs) {
+            for strip in &conv.strips {
+                read(strip, layer, &|input| conv.shape.padded_input(input));
+            }
         }
         if let Some(embedding) = &self.embedding {
             for (slots, ramps) in embedding.slots.iter().zip(&mut weights.ramps) {
@@ -174,8 +209,7 @@ impl Network {
     }
 
     fn penalized(&self) -> impl Iterator<Item = &[crate::kernel::Lanes]> {
-        self.strips
-            .iter()
+        self.all_strips()
             .map(Strip::penalized)
             .chain(self.embedding.iter().map(|embedding| &embedding.ramps[..]))
     }
@@ -204,13 +238,19 @@ impl Network {
 
 impl Strip {
     /// Calls `visit` with the index of each of the strip's vectors and its numbers in `layer`.
-    fn pair_up(&self, layer: &mut LayerWeights, mut visit: impl FnMut(usize, &mut [f32])) {
+    /// `place` is where the strip has each input of `layer`.
+    fn pair_up(
+        &self,
+        layer: &mut LayerWeights,
+        place: &dyn Fn(usize) -> usize,
+        mut visit: impl FnMut(usize, &mut [f32]),
+    ) {
         let mut visit_row = |row: Option<&mut [f32]>, at: &dyn Fn(usize) -> usize| {
             let panels = row.expect("rows are contiguous")[self.index * STRIP..].chunks_mut(LANES);
             panels.take(self.panels).enumerate().for_each(|(panel, plain)| visit(at(panel), plain));
         };
         for (input, row) in layer.weights.rows_mut().into_iter().enumerate() {
-            visit_row(row.into_slice(), &|panel| self.weight_at(input, panel));
+            visit_row(row.into_slice(), &|panel| self.weight_at(place(input), panel));
         }
         for (level, row) in layer.lookup.rows_mut().into_iter().enumerate() {
             visit_row(row.into_slice(), &|panel| self.level_at(level) + panel);

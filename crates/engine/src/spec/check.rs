@@ -11,6 +11,12 @@ use crate::Error;
 pub const MAX_EPOCHS: u32 = 1_000_000;
 const MAX_LAYERS: f64 = 1000.0;
 const MAX_UNITS: f64 = 16_777_216.0;
+const MAX_CONV_LAYERS: f64 = 100.0;
+const MAX_CHANNELS: f64 = 2048.0;
+const MAX_KERNEL: f64 = 15.0;
+const MAX_SIDE: f64 = 1024.0;
+/// One vector holds a pixel.
+const MAX_IMAGE_CHANNELS: f64 = 16.0;
 const MAX_LABEL_BYTES: f64 = 200.0;
 const MAX_TAGS: f64 = 50.0;
 /// Far above any use, and far enough below f32's largest number to be squared.
@@ -28,6 +34,7 @@ fn from_to(lowest: f64, highest: f64) -> Range {
 impl Spec {
     pub(super) fn check(&self) -> Result<(), Error> {
         self.check_ranges()?;
+        self.check_image_ranges()?;
         self.check_conflicts()
     }
 
@@ -51,6 +58,9 @@ impl Spec {
             ("regularization.label_smoothing", regularization.label_smoothing, SHARE),
             ("augmentation.noise", augmentation.noise, from_to(0.0, HUGE)),
             ("augmentation.mixup", augmentation.mixup, from_to(0.0, 1000.0)),
+            ("augmentation.shift", augmentation.shift as f64, from_to(0.0, MAX_SIDE)),
+            ("augmentation.rotate", augmentation.rotate, from_to(0.0, 180.0)),
+            ("augmentation.erase", augmentation.erase, from_to(0.0, 1.0)),
         ];
         numbers.extend(
             model
@@ -133,14 +143,73 @@ impl Spec {
             );
             return Err(Error::at("model.embedding_width", "out_of_range", detail));
         }
-        if let Some((name, _)) =
-            self.features.types.iter().find(|(_, kind)| **kind == ColumnType::Empty)
+        if let Some((name, _)) = self
+            .features
+            .types
+            .iter()
+            .find(|(_, kind)| matches!(kind, ColumnType::Empty | ColumnType::Image))
         {
             let detail =
                 format!("`{name}` can be made a `number`, `category`, `datetime` or `text`");
             return Err(Error::at("features.types", "invalid_value", detail));
         }
         Ok(())
+    }
+
+    fn check_image_ranges(&self) -> Result<(), Error> {
+        let conv = &self.model.conv;
+        within(
+            "model.conv",
+            "the number of layers",
+            conv.len() as f64,
+            from_to(0.0, MAX_CONV_LAYERS),
+        )?;
+        for layer in conv {
+            within("model.conv", "`channels`", layer.channels as f64, from_to(1.0, MAX_CHANNELS))?;
+            within("model.conv", "`kernel`", layer.kernel as f64, from_to(1.0, MAX_KERNEL))?;
+            within("model.conv", "`pool`", layer.pool as f64, from_to(1.0, MAX_SIDE))?;
+            if layer.kernel.is_multiple_of(2) {
+                let detail =
+                    format!("`kernel` must be odd, to have a middle, but is {}", layer.kernel);
+                return Err(Error::at("model.conv", "out_of_range", detail));
+            }
+        }
+        let limits = [
+            ("the height", MAX_SIDE),
+            ("the width", MAX_SIDE),
+            ("the number of channels", MAX_IMAGE_CHANNELS),
+        ];
+        for (size, (subject, most)) in self.features.image_shape.into_iter().flatten().zip(limits) {
+            within("features.image_shape", subject, size as f64, from_to(1.0, most))?;
+        }
+        Ok(())
+    }
+
+    /// The checks that need to know whether the rows are images.
+    pub(crate) fn check_for_features(&self) -> Result<(), Error> {
+        let (model, changes) = (&self.model, &self.augmentation);
+        let Some([height, width, _]) = self.features.image_shape else {
+            let needs = "this setting needs images; for a table of pixel columns, set `features.image_shape`";
+            return first_conflict(&[
+                (!model.conv.is_empty(), "model.conv", needs),
+                (changes.flip, "augmentation.flip", needs),
+                (changes.shift > 0, "augmentation.shift", needs),
+                (changes.rotate > 0.0, "augmentation.rotate", needs),
+                (changes.erase > 0.0, "augmentation.erase", needs),
+            ]);
+        };
+        first_conflict(&[
+            (
+                model.embedding_bins > 0,
+                "model.embedding_bins",
+                "embeddings are for the numbers of a table, not for images",
+            ),
+            (
+                changes.shift >= height.min(width),
+                "augmentation.shift",
+                "such a shift can move the whole image out of view",
+            ),
+        ])
     }
 
     fn check_conflicts(&self) -> Result<(), Error> {

@@ -42,7 +42,7 @@ impl Spec {
             split.fold.is_some() || split.fraction.is_some() || split.bootstrap.is_some();
         let wanted =
             self.diagnosis.reference == Reference::Auto && self.has_validation() && !is_resample;
-        let columns = (&self.features.ignore, &self.features.types);
+        let columns = (&self.features.ignore, &self.features.types, self.features.image_shape);
         wanted.then(|| digest(&(PROBE_VERSION, self.problem(), columns, &self.class_weights)))
     }
 
@@ -51,7 +51,10 @@ impl Spec {
         json!({
             "dataset": self.dataset, "target": self.target, "task": self.task,
             "target_transform": self.target_transform, "split": self.split,
-            "features": {"ignore": self.features.ignore, "types": self.features.types},
+            "features": {
+                "ignore": self.features.ignore, "types": self.features.types,
+                "image_shape": self.features.image_shape,
+            },
             "class_weights": self.class_weights,
         })
     }

@@ -2,6 +2,7 @@
 
 mod check;
 mod choices;
+mod images;
 mod keys;
 mod presets;
 mod request;
@@ -15,6 +16,8 @@ use uuid::Uuid;
 
 pub(crate) use check::MAX_EPOCHS;
 pub use choices::*;
+pub use images::Conv;
+pub(crate) use images::gentle_shift;
 pub use keys::DatasetIds;
 pub(crate) use keys::digest;
 pub(crate) use presets::DataShape;
@@ -24,7 +27,7 @@ pub use request::Request;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Spec {
     pub dataset: Uuid,
-    /// The column to predict.
+    /// The column to predict. An image set needs none: it is `label`.
     pub target: String,
     pub name: Option<String>,
     pub tags: Vec<String>,
@@ -61,6 +64,10 @@ pub struct Features {
     pub scaling: Scaling,
     /// Adds a flag for each number that has gaps in the training rows.
     pub missing_indicators: bool,
+    /// Height, width and channels. For a table it says that the features are pixels, by row, column
+    /// and channel. The images of an image set are resized to it.
+    #[serde(default)]
+    pub image_shape: Option<[usize; 3]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -94,6 +101,9 @@ pub struct Fold {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ModelSettings {
+    /// For images, the layers ahead of `hidden`.
+    #[serde(default)]
+    pub conv: Vec<Conv>,
     /// The units of each hidden layer. None is a linear model.
     pub hidden: Vec<usize>,
     pub activation: Activation,
@@ -142,6 +152,18 @@ pub struct Augmentation {
     pub noise: f64,
     /// α: each row is blended with another by a share drawn from Beta(α, α). 0 is none.
     pub mixup: f64,
+    /// Mirrors half the images, left to right.
+    #[serde(default)]
+    pub flip: bool,
+    /// Moves each image by up to this many pixels along each side.
+    #[serde(default)]
+    pub shift: usize,
+    /// Turns each image by up to this many degrees either way.
+    #[serde(default)]
+    pub rotate: f64,
+    /// The chance that a rectangle of an image is blanked.
+    #[serde(default)]
+    pub erase: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -178,6 +200,12 @@ impl Spec {
             Threads::Auto => None,
             Threads::AtMost(threads) => Some(threads),
         }
+    }
+}
+
+impl ModelSettings {
+    pub(crate) fn is_linear(&self) -> bool {
+        self.hidden.is_empty() && self.conv.is_empty()
     }
 }
 

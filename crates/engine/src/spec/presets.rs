@@ -3,13 +3,15 @@
 use serde_json::{Value, json};
 
 use super::request::merge;
-use super::{OptimizerKind, Preset, Request, Spec, Task};
+use super::{OptimizerKind, Preset, Request, Spec, Task, images};
 use crate::Error;
 
 /// All that `tuned` knows of a table.
 pub struct DataShape {
     pub train_rows: usize,
     pub numbers: usize,
+    /// For images, the multiply-adds that take one through `tuned`'s layers.
+    pub image_work: usize,
 }
 
 impl Request {
@@ -17,7 +19,11 @@ impl Request {
     pub(crate) fn resolve(&self, draft: &Spec, shape: &DataShape) -> Result<Spec, Error> {
         let mut preset = plain();
         if draft.preset == Preset::Tuned {
-            merge(&mut preset, &tuned(draft, shape));
+            let recipe = match draft.features.image_shape {
+                Some(image) => images::tuned(draft, image, shape.train_rows, shape.image_work),
+                None => tuned(draft, shape),
+            };
+            merge(&mut preset, &recipe);
         }
         Ok(Spec { task: draft.task, ..self.over(preset)? })
     }
@@ -26,16 +32,19 @@ impl Request {
 /// The textbook network. Programs rely on these values, so they never change.
 pub(super) fn plain() -> Value {
     json!({
-        "dataset": null, "target": null, "name": null, "tags": [], "preset": "plain", "seed": 0,
+        "dataset": null, "target": "", "name": null, "tags": [], "preset": "plain", "seed": 0,
         "task": "auto", "positive_class": null, "target_transform": "none",
-        "features": {"ignore": [], "types": {}, "scaling": "standard", "missing_indicators": false},
+        "features": {
+            "ignore": [], "types": {}, "scaling": "standard", "missing_indicators": false,
+            "image_shape": null,
+        },
         "split": {
             "validation": 0.2, "test": 0.1, "seed": 0, "column": null, "group": null, "time": null,
             "validation_dataset": null, "test_dataset": null,
             "fold": null, "fraction": null, "bootstrap": null,
         },
         "model": {
-            "hidden": [128, 128], "activation": "relu", "batch_norm": false,
+            "conv": [], "hidden": [128, 128], "activation": "relu", "batch_norm": false,
             "ensemble": 1, "embedding_bins": 0, "embedding_width": 8,
         },
         "optimizer": {
@@ -46,7 +55,7 @@ pub(super) fn plain() -> Value {
             "lambda": 0, "penalty": "l2", "l1_ratio": 0.5, "scale": "mean",
             "weight_decay": 0, "dropout": 0, "label_smoothing": 0,
         },
-        "augmentation": {"noise": 0, "mixup": 0},
+        "augmentation": {"noise": 0, "mixup": 0, "flip": false, "shift": 0, "rotate": 0, "erase": 0},
         "early_stopping": false,
         "class_weights": null,
         "calibration": false,
@@ -106,7 +115,7 @@ fn tuned(draft: &Spec, shape: &DataShape) -> Value {
                 "features": {"scaling": "standard"},
                 "model": {"ensemble": 1, "embedding_bins": 0},
                 "optimizer": {"learning_rate": 0.01},
-            "regularization": {"weight_decay": 0, "label_smoothing": 0},
+                "regularization": {"weight_decay": 0, "label_smoothing": 0},
             }),
         );
     }

@@ -1,5 +1,6 @@
 //! A job body: the settings that the user gave, to be laid over a preset's.
 
+use fitwell_dataset::{LABEL_COLUMN, SPLIT_COLUMN, Table};
 use serde_json::{Map, Value, json};
 
 use super::{DatasetIds, Spec, presets};
@@ -38,10 +39,15 @@ impl Request {
             &json!({"early_stopping": presets::stopping_rule(), "split": {"fold": {"index": 0, "of": 0}}}),
         );
         refuse_unknown_fields(&given, &template, "", &template)?;
-        if let Some(field) =
-            ["dataset", "target"].into_iter().find(|field| !given.contains_key(*field))
+        given.retain(|name, value| !(name == "target" && value.is_null()));
+        if !given.contains_key("dataset") {
+            return Err(missing("dataset"));
+        }
+        if let Some(Value::Array(sides)) =
+            given.get_mut("features").and_then(|features| features.get_mut("image_shape"))
+            && sides.len() == 2
         {
-            return Err(Error::at(field, "missing_field", format!("`{field}` is required")));
+            sides.push(1.into());
         }
         // A class is a string, but one spelled `1` or `true` is naturally sent without quotes.
         if let Some(class @ (Value::Number(_) | Value::Bool(_))) = given.get_mut("positive_class") {
@@ -56,6 +62,22 @@ impl Request {
         self.draft.datasets()
     }
 
+    /// With the settings that an image set brings along, unless they were given.
+    pub(crate) fn completed_for(&self, table: &Table) -> Result<Self, Error> {
+        let Some(format) = table.pixel_format() else {
+            return if self.gives("target") { Ok(self.clone()) } else { Err(missing("target")) };
+        };
+        let mut body = json!({"target": LABEL_COLUMN});
+        let split = &self.draft.split;
+        if table.position(SPLIT_COLUMN).is_some() && split.group.is_none() && split.time.is_none() {
+            body["split"] = json!({"column": SPLIT_COLUMN});
+        }
+        merge(&mut body, &Value::Object(self.given.clone()));
+        let shape = self.draft.features.image_shape.unwrap_or(format.shape);
+        merge(&mut body, &json!({"features": {"image_shape": shape}}));
+        Self::parse(body)
+    }
+
     pub(crate) fn over(&self, preset: Value) -> Result<Spec, Error> {
         lay_over(&self.given, preset)
     }
@@ -66,6 +88,10 @@ impl Request {
         let first = names.next().and_then(|name| self.given.get(name));
         first.and_then(|first| names.try_fold(first, |value, name| value.get(name))).is_some()
     }
+}
+
+fn missing(field: &str) -> Error {
+    Error::at(field, "missing_field", format!("`{field}` is required"))
 }
 
 fn lay_over(given: &Map<String, Value>, mut preset: Value) -> Result<Spec, Error> {

@@ -1,18 +1,13 @@
 //! One network being trained: the loop over an epoch's steps, which allocates nothing.
 
-use rand::RngExt;
 use rand::seq::SliceRandom;
-use rand_distr::Beta;
 
 use super::Interrupt;
 use super::recipe::Recipe;
 use crate::data::Data;
 use crate::kernel::Backend;
-use crate::network::{
-    Batch, Mixup, Network, Noise, Objective, OptimizerState, Role, Scratch, Trace,
-};
+use crate::network::{Crew, Lesson, Mixup, Network, Objective, OptimizerState, Role, Traces};
 use crate::random::{Key, Purpose};
-use crate::team::Team;
 
 /// The running average takes in the weights about this often an epoch. Neighbouring steps' weights
 /// are too alike for more to help.
@@ -23,7 +18,7 @@ pub struct Learner {
     pub network: Network,
     pub state: OptimizerState,
     pub average: Option<Network>,
-    traces: Vec<Trace>,
+    traces: Traces,
     order: Vec<u32>,
     mixup: Vec<Mixup>,
 }
@@ -35,9 +30,8 @@ pub struct Epoch<'a> {
     pub recipe: &'a Recipe,
     pub data: &'a Data,
     pub class_weights: &'a [f32],
-    pub team: &'a Team<Scratch>,
-    /// Whether the team's threads share each step, rather than take a member each.
-    pub shares_steps: bool,
+    /// Its threads share each step, unless they take a member each.
+    pub crew: Crew<'a>,
     pub interrupt: Interrupt<'a>,
 }
 
@@ -111,54 +105,32 @@ impl Learner {
             &order[..recipe.batch_rows.min(order.len())],
             self.key(recipe, Purpose::Step).with(done as usize),
         );
-        if !self.mixup.is_empty() {
-            let beta = Beta::new(spec.augmentation.mixup, spec.augmentation.mixup)
-                .expect("mixup is positive");
-            let mut generator = key.generator();
-            // The batch is already shuffled, so its mirror image pairs the rows at random.
-            for (mixup, &row) in self.mixup.iter_mut().zip(rows.iter().rev()) {
-                let share: f64 = generator.sample(beta);
-                *mixup = Mixup { row, share: share.min(1.0 - share).max(0.0) as f32 };
-            }
+        let mut generator = key.generator();
+        // The batch is already shuffled, so its mirror image pairs the rows at random.
+        for (mixup, &row) in self.mixup.iter_mut().zip(rows.iter().rev()) {
+            *mixup = Mixup::draw(row, spec.augmentation.mixup, &mut generator);
         }
-        let objective = Objective {
-            targets: &epoch.data.train.targets,
-            class_weights: epoch.class_weights,
-            label_smoothing: spec.regularization.label_smoothing as f32,
-            row_weight: 1.0 / rows.len() as f32,
+        let lesson = Lesson {
+            records: &epoch.data.records,
+            rows,
+            order,
+            mixup: &self.mixup,
+            objective: Objective {
+                targets: &epoch.data.train.targets,
+                class_weights: epoch.class_weights,
+                label_smoothing: spec.regularization.label_smoothing as f32,
+                row_weight: 1.0 / rows.len() as f32,
+            },
+            dropout: spec.regularization.dropout as f32,
+            augmentation: &spec.augmentation,
+            key,
         };
-        let trace_block = |block: usize, trace: &mut Trace, scratch: &mut Scratch| {
-            let range = block * recipe.block_rows..rows.len().min((block + 1) * recipe.block_rows);
-            let ahead = if epoch.shares_steps { recipe.batch_rows } else { range.len() };
-            let upcoming = order.get(range.start + ahead..range.end + ahead).unwrap_or_default();
-            let mixup = self.mixup.get(range.clone()).unwrap_or_default();
-            let batch = Batch { records: &epoch.data.records, rows: &rows[range], mixup, upcoming };
-            let noise = Noise {
-                key: key.with(block),
-                dropout: spec.regularization.dropout as f32,
-                input: spec.augmentation.noise as f32,
-            };
-            self.network.trace(batch, &objective, &noise, scratch, trace);
-        };
-        let traces = &mut self.traces[..rows.len().div_ceil(recipe.block_rows)];
-        if epoch.shares_steps {
-            epoch.team.for_each_chunk(traces, 1, |block, trace, scratch| {
-                trace_block(block, &mut trace[0], scratch)
-            });
-        } else {
-            epoch.team.with_buffers(|scratch| {
-                traces
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(block, trace)| trace_block(block, trace, scratch))
-            });
-        }
-        self.network.learn(
+        self.network.step(
             &mut self.state,
-            traces,
+            &mut self.traces,
+            &lesson,
             &recipe.update(done),
-            epoch.team,
-            epoch.shares_steps,
+            epoch.crew,
         );
     }
 
@@ -167,8 +139,6 @@ impl Learner {
     }
 }
 
-fn new_traces(recipe: &Recipe, network: &Network) -> Vec<Trace> {
-    (0..recipe.batch_rows.div_ceil(recipe.block_rows))
-        .map(|_| Trace::new(network, recipe.block_rows))
-        .collect()
+fn new_traces(recipe: &Recipe, network: &Network) -> Traces {
+    Traces::new(network, recipe.batch_rows, recipe.block_rows)
 }

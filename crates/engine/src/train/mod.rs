@@ -19,7 +19,7 @@ use utoipa::ToSchema;
 use crate::Error;
 use crate::data::{Data, Side};
 use crate::kernel::Backend;
-use crate::network::{Network, Outputs, Role, Scratch, Weights};
+use crate::network::{Crew, Network, Outputs, Role, Scratch, Weights};
 use crate::random::{Key, Purpose};
 use crate::score::{Scorer, Scores};
 use crate::spec::{Metric, Spec};
@@ -163,8 +163,7 @@ impl Trainer {
             recipe: &self.recipe,
             data: &self.data,
             class_weights: &self.scorer.class_weights,
-            team: &self.team,
-            shares_steps: self.team.is_parallel() && !is_ensemble,
+            crew: Crew { team: &self.team, is_shared: self.team.is_parallel() && !is_ensemble },
             interrupt,
         };
         let is_complete = self.team.run(|| match self.team.is_parallel() && is_ensemble {

@@ -80,7 +80,7 @@ impl Recipe {
             // Linear models and full batches are run to reach an exact optimum, and unscaled
             // numbers such as years differ only in the digits that bf16 drops.
             Precision::Auto => {
-                !self.spec.model.hidden.is_empty()
+                !self.spec.model.is_linear()
                     && self.steps_per_epoch > 1
                     && self.spec.features.scaling != Scaling::None
             }
@@ -144,9 +144,16 @@ pub fn memory_bytes(spec: &Spec, architecture: &Architecture, train_rows: usize)
     }
     weights +=
         (architecture.records.bins.iter().sum::<usize>() * architecture.embedding_width) as f64;
-    let rows = spec.optimizer.batch_size.min(train_rows) as f64 + 256.0;
+    let batch_rows = spec.optimizer.batch_size.min(train_rows) as f64;
+    let (rows, mut image_bytes) = (batch_rows + 256.0, 0.0);
+    for conv in architecture.conv_layers() {
+        // Each part of a batch has a gradient of its own, and each thread a few images.
+        weights += 2.0 * padded(conv.window.inputs()) * padded(conv.channels);
+        image_bytes += 4.0 * conv.values_per_image() as f64 * (batch_rows + 32.0);
+    }
     spec.model.ensemble as f64
-        * (weights * BYTES_PER_WEIGHT
+        * (image_bytes
+            + weights * BYTES_PER_WEIGHT
             + units * rows * BYTES_PER_UNIT_AND_ROW
             + 4.0 * train_rows as f64)
 }

@@ -1,0 +1,132 @@
+//! From an image set, or a table of pixel columns, to records of bytes.
+
+use fitwell_dataset::{PixelFormat, Reading, Table};
+use serde::{Deserialize, Serialize};
+
+use super::encoder::{find_features, numbers};
+use crate::network::{ImageInput, Records};
+use crate::spec::{Scaling, Spec};
+use crate::{Error, Warning};
+
+/// The scaling is learned from about this many bytes of the training images.
+const SAMPLE_BYTES: usize = 8 << 20;
+/// Pixel columns are written this many at a time, to fill a cache line of each record.
+const COLUMNS_PER_PASS: usize = 64;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ImageEncoder {
+    /// The column of images, or a column for each pixel and channel.
+    pub readings: Vec<Reading>,
+    pub format: PixelFormat,
+}
+
+impl ImageEncoder {
+    /// A table's pixels get the range that they have in `rows`.
+    pub fn fit(
+        shape: [usize; 3],
+        table: &Table,
+        selected: Vec<(usize, Reading)>,
+        rows: &[u32],
+    ) -> Result<Self, Error> {
+        let (columns, readings): (Vec<_>, Vec<_>) = selected.into_iter().unzip();
+        if let Some(own) = table.pixel_format() {
+            return Ok(Self { readings, format: PixelFormat { shape, ..own } });
+        }
+        let (mut lowest, mut highest, mut are_whole) = (f32::INFINITY, f32::NEG_INFINITY, true);
+        for column in columns {
+            let values = table.numbers(column)?;
+            for value in rows
+                .iter()
+                .map(|&row| values[row as usize] as f32)
+                .filter(|value| value.is_finite())
+            {
+                (lowest, highest) = (lowest.min(value), highest.max(value));
+                are_whole &= value as i32 as f32 == value;
+            }
+        }
+        Ok(Self { readings, format: PixelFormat::spanning(shape, lowest, highest, are_whole) })
+    }
+
+    /// Writes `rows` of `table` to the records from `first_record` on.
+    pub fn encode(
+        &self,
+        table: &Table,
+        rows: &[u32],
+        records: &mut Records,
+        first_record: usize,
+    ) -> Result<Vec<Warning>, Error> {
+        let (mut warnings, bytes) = (Vec::new(), self.format.bytes());
+        if table.pixel_format().is_some() && matches!(self.format.shape[2], 1 | 3) {
+            for (record, &row) in (first_record..).zip(rows) {
+                table.copy_image(
+                    row as usize,
+                    &self.format,
+                    &mut records.bytes_of_mut(record)[..bytes],
+                )?;
+            }
+            return Ok(warnings);
+        }
+        let columns = find_features(table, "rows", self.readings.iter())?;
+        for (pass, columns) in columns.chunks(COLUMNS_PER_PASS).enumerate() {
+            let mut pixels = Vec::new();
+            for &column in columns {
+                let values = numbers(table, column, "rows", &mut warnings)?;
+                let byte = |&row: &u32| self.format.byte_of(values[row as usize] as f32);
+                pixels.push(rows.iter().map(byte).collect::<Vec<u8>>());
+            }
+            for row in 0..rows.len() {
+                let record =
+                    &mut records.bytes_of_mut(first_record + row)[pass * COLUMNS_PER_PASS..];
+                record.iter_mut().zip(&pixels).for_each(|(byte, column)| *byte = column[row]);
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// Each channel's scaling and background, from the first `train_rows` records.
+    pub fn fit_input(&self, spec: &Spec, records: &Records, train_rows: usize) -> ImageInput {
+        let (shape @ [height, width, channels], bytes) = (self.format.shape, self.format.bytes());
+        let (mut all, mut edge) = (vec![[0usize; 256]; channels], vec![[0usize; 256]; channels]);
+        for row in (0..train_rows as u32).step_by((train_rows * bytes).div_ceil(SAMPLE_BYTES)) {
+            for (place, pixel) in records.bytes_of(row)[..bytes].chunks_exact(channels).enumerate()
+            {
+                let is_edge = [0, height - 1].contains(&(place / width))
+                    || [0, width - 1].contains(&(place % width));
+                for (channel, &byte) in pixel.iter().enumerate() {
+                    all[channel][usize::from(byte)] += 1;
+                    edge[channel][usize::from(byte)] += usize::from(is_edge);
+                }
+            }
+        }
+        let scaling = |counts: &[usize; 256]| {
+            let total = counts.iter().sum::<usize>() as f64;
+            let moment = |power| {
+                (0..)
+                    .zip(counts)
+                    .map(|(byte, &count)| f64::from(byte).powi(power) * count as f64)
+                    .sum::<f64>()
+                    / total
+            };
+            let (mean, deviation) = (moment(1), (moment(2) - moment(1).powi(2)).sqrt());
+            match spec.features.scaling {
+                Scaling::None => (0.0, 1.0 / 255.0),
+                // Bytes have no outliers to be robust against.
+                Scaling::Standard | Scaling::Robust => {
+                    (mean as f32, 1.0 / deviation.max(0.1) as f32)
+                }
+            }
+        };
+        let median = |counts: &[usize; 256]| {
+            let (half, mut below) = (counts.iter().sum::<usize>().div_ceil(2), 0);
+            counts
+                .iter()
+                .position(|count| {
+                    below += count;
+                    below >= half
+                })
+                .unwrap_or(0) as u8
+        };
+        let (centers, factors) = all.iter().map(scaling).unzip();
+        ImageInput { shape, centers, factors, background: edge.iter().map(median).collect() }
+    }
+}

@@ -1,0 +1,241 @@
+//! A convolution as the matrix product, with no matrix of patches.
+//!
+//! An image is kept as `[panel][pixel]`, like a matrix with a row for each pixel. Packed, it gains a
+//! border of zeros, so every pixel's patch lies at the same offsets from its corner. A layer's
+//! weights are `[(kernel row, kernel column, channel) × output]`.
+
+use super::matmul::{FROM_ZERO, Operands, Tile, matmul};
+#[cfg(any(test, target_arch = "x86_64"))]
+use super::unit::Pairing;
+use super::unit::{Unit, on_unit};
+use super::{Backend, LANES, Lanes, PackedColumns, PackedWeights, TILE_ROWS};
+
+/// A gradient is summed over this many words at a time, so that both operands stay in the cache.
+const WORDS_PER_SWEEP: usize = 200;
+
+/// An image, and the square that slides over it.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub height: usize,
+    pub width: usize,
+    /// Even. The lanes past them in the image's last panel are zero.
+    pub channels: usize,
+    /// Odd.
+    pub kernel: usize,
+}
+
+impl Window {
+    pub fn pixels(&self) -> usize {
+        self.height * self.width
+    }
+
+    /// The rows of each of its panels.
+    pub fn rows(&self) -> usize {
+        self.pixels().next_multiple_of(TILE_ROWS)
+    }
+
+    /// The numbers in a patch.
+    pub fn inputs(&self) -> usize {
+        self.kernel * self.kernel * self.channels
+    }
+}
+
+/// Planes of `[row][column][word]`, each within a border.
+struct Bordered {
+    window: Window,
+    words: Vec<f32>,
+    pixel_words: usize,
+    line_words: usize,
+    /// Where the patch of each pixel of each plane starts.
+    corners: Vec<u32>,
+}
+
+impl Bordered {
+    fn new(window: Window, planes: usize, pixel_words: usize) -> Self {
+        let line_words = (window.width + window.kernel - 1) * pixel_words;
+        let plane_words = (window.height + window.kernel - 1) * line_words;
+        let corner = |pixel: usize| {
+            let (plane, pixel) = (pixel / window.pixels(), pixel % window.pixels());
+            let (row, column) = (pixel / window.width, pixel % window.width);
+            (plane * plane_words + row * line_words + column * pixel_words) as u32
+        };
+        let corners = (0..planes * window.pixels()).map(corner).collect();
+        Self {
+            window,
+            words: vec![0.0; planes * plane_words + LANES],
+            pixel_words,
+            line_words,
+            corners,
+        }
+    }
+
+    /// Fills a plane from `vector(pixel, number)`. Vectors are written whole and in order: the zeros
+    /// that spill out of a pixel land on the border or on pixels yet to come.
+    #[inline(always)]
+    fn fill(&mut self, plane: usize, vector: impl Fn(usize, usize) -> Lanes) {
+        let center = self.window.kernel / 2 * (self.line_words + self.pixel_words);
+        let pixels = self.window.pixels();
+        for (pixel, &corner) in self.corners[plane * pixels..][..pixels].iter().enumerate() {
+            for number in 0..self.pixel_words.div_ceil(LANES) {
+                self.words[corner as usize + center + number * LANES..][..LANES]
+                    .copy_from_slice(&vector(pixel, number).0);
+            }
+        }
+    }
+}
+
+/// An image whose patches a product sums over.
+pub struct PackedImage(Bordered);
+
+impl PackedImage {
+    pub fn new(backend: Backend, window: Window) -> Self {
+        let mut image = Bordered::new(window, 1, backend.words(window.channels));
+        // The rows that only fill up a tile repeat the first pixel.
+        image.corners.resize(window.rows(), 0);
+        Self(image)
+    }
+
+    pub fn fill(&mut self, backend: Backend, image: &[Lanes]) {
+        let rows = self.0.window.rows();
+        on_unit!(backend, unit =>
+            f32: self.0.fill(0, #[inline(always)] |pixel, panel| image[panel * rows + pixel]),
+            bf16: {
+                let image = &image[..self.0.window.channels.div_ceil(LANES) * rows];
+                self.0.fill(0, #[inline(always)] |pixel, strip| {
+                    let second = image.get((2 * strip + 1) * rows + pixel).unwrap_or(&Lanes::ZERO);
+                    unit.pair_across(&image[2 * strip * rows + pixel], second)
+                })
+            }
+        );
+    }
+}
+
+/// Two images whose pixels a product sums over. In bf16 a word pairs the same pixel of both, which
+/// keeps its partner under any shift.
+pub struct PackedPair(Bordered);
+
+impl PackedPair {
+    pub fn new(backend: Backend, window: Window) -> Self {
+        Self(Bordered::new(window, backend.words(2), window.channels))
+    }
+
+    pub fn fill(&mut self, backend: Backend, images: [&[Lanes]; 2]) {
+        let rows = self.0.window.rows();
+        on_unit!(backend, unit =>
+            f32: for (plane, image) in images.into_iter().enumerate() {
+                self.0.fill(plane, #[inline(always)] |pixel, panel| image[panel * rows + pixel]);
+            },
+            bf16: self.0.fill(0, #[inline(always)] |pixel, panel| {
+                unit.pair_down(&images[0][panel * rows + pixel], &images[1][panel * rows + pixel])
+            })
+        );
+    }
+}
+
+/// `out = patches · weights + bias`, for one strip of the output channels.
+pub fn convolve(
+    backend: Backend,
+    out: &mut [Lanes],
+    image: &PackedImage,
+    weights: &PackedWeights,
+    bias: &[Lanes],
+) {
+    let operands = AlongPatches { left: &image.0, right: weights.forward.strip(0) };
+    matmul(backend, out, image.0.window.rows(), Some(bias), &operands);
+}
+
+/// Adds `patchesᵀ · deltas` of a pair of images to `out`, or with `is_first` replaces it, for strip
+/// number `strip` of the output channels. `out` is `[input panel][panel][16 inputs]`, and what it
+/// holds past the last input means nothing.
+pub fn convolve_gradient(
+    backend: Backend,
+    out: &mut [Lanes],
+    images: &PackedPair,
+    deltas: &PackedColumns,
+    strip: usize,
+    is_first: bool,
+) {
+    let (left, [first, second]) = (&images.0, deltas.strip(strip));
+    let chunk = out.len() / left.window.inputs().div_ceil(LANES);
+    let sweep = left.corners.len().div_ceil(left.corners.len().div_ceil(WORDS_PER_SWEEP));
+    let sweeps = left.corners.chunks(sweep).zip(first.chunks(sweep)).zip(second.chunks(sweep));
+    for (index, ((corners, first), second)) in sweeps.enumerate() {
+        let start = FROM_ZERO.filter(|_| is_first && index == 0);
+        for (input_panel, values) in out.chunks_exact_mut(chunk).enumerate() {
+            let first_input = input_panel * LANES;
+            let operands = DownPixels { left, corners, first_input, right: [first, second] };
+            matmul(backend, values, LANES, start, &operands);
+        }
+    }
+}
+
+/// Sums over each pixel's patch, one kernel row at a time, since those words are neighbours.
+struct AlongPatches<'a> {
+    left: &'a Bordered,
+    right: [&'a [Lanes]; 2],
+}
+
+impl Operands for AlongPatches<'_> {
+    #[inline(always)]
+    fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
+        &self,
+        tile: &mut Tile<U, ROWS, PANELS>,
+    ) {
+        let (image, [first, second]) = (self.left, self.right);
+        let (corners, count) =
+            (&image.corners[tile.first_row..][..ROWS], image.window.kernel * image.pixel_words);
+        for line in 0..image.window.kernel {
+            let mut runs = [&image.words[..0]; ROWS];
+            for (run, &corner) in runs.iter_mut().zip(corners) {
+                *run = &image.words[corner as usize + line * image.line_words..][..count];
+            }
+            let right = [&first[line * count..], &second[line * count..]];
+            tile.add(
+                #[inline(always)]
+                |word, row| runs[row][word],
+                right,
+                count,
+            );
+        }
+    }
+}
+
+/// Sums over some pixels, for 16 places in their patches.
+struct DownPixels<'a> {
+    left: &'a Bordered,
+    corners: &'a [u32],
+    first_input: usize,
+    right: [&'a [Lanes]; 2],
+}
+
+impl Operands for DownPixels<'_> {
+    #[inline(always)]
+    fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
+        &self,
+        tile: &mut Tile<U, ROWS, PANELS>,
+    ) {
+        let (images, first) = (self.left, self.first_input + tile.first_row);
+        let (inputs, run) = (images.window.inputs(), images.window.kernel * images.pixel_words);
+        if first >= inputs {
+            return;
+        }
+        let (mut line, mut place) = (first / run, first % run);
+        // Slices of one length share one bounds check.
+        let reach = images.corners.last().map_or(0, |&corner| corner as usize + 1);
+        let mut shifted = [&images.words[..0]; ROWS];
+        for (row, shifted) in shifted.iter_mut().enumerate() {
+            *shifted = &images.words[line * images.line_words + place..][..reach];
+            place += usize::from(first + row + 1 < inputs);
+            if place == run {
+                (line, place) = (line + 1, 0);
+            }
+        }
+        let corners = self.corners;
+        tile.add(
+            #[inline(always)]
+            |word, row| shifted[row][corners[word] as usize],
+            self.right,
+            corners.len(),
+        );
+    }
+}
