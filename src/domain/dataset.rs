@@ -7,13 +7,22 @@ use uuid::Uuid;
 
 use super::Document;
 
+pub const IMAGES: &str = "images";
+
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Dataset {
     pub id: Uuid,
     pub name: Option<String>,
+    /// `table` or `images`.
     #[schema(example = "table")]
     pub kind: String,
     pub rows: u64,
+    /// Of an image set: the height, width and channels that its images were brought to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<[usize; 3]>,
+    /// Of an image set, sorted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub classes: Option<Vec<String>>,
     /// What was skipped or repaired.
     #[schema(value_type = Vec<Warning>)]
     pub warnings: Document,

@@ -9,7 +9,7 @@ mod study;
 pub mod wire;
 mod worker;
 
-pub use dataset::Dataset;
+pub use dataset::{Dataset, IMAGES};
 pub use job::{Job, JobFilter, Phase, Progress, Sort, Status};
 pub use page::{Cursor, Page};
 pub use problem::{Problem, Result};

@@ -1,5 +1,6 @@
 //! The HTTP API: routes, guards, and the translation of requests and errors. No SQL and no training.
 
+mod augmented;
 mod body;
 mod datasets;
 mod error;
@@ -63,6 +64,7 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
         .merge(jobs::router())
         .merge(following::router())
         .merge(models::router())
+        .merge(augmented::router())
         .merge(studies::router())
         .merge(plots::router())
         .merge(workers::router())

@@ -58,7 +58,7 @@ pub fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
     let components = &mut description["components"];
     components["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     let mut request = optional(&components["schemas"]["Spec"], &components["schemas"]);
-    request["required"] = json!(["dataset", "target"]);
+    request["required"] = json!(["dataset"]);
     request["description"] =
         json!("A job's settings. One that is left out comes from the `preset`.");
     components["schemas"]["JobRequest"] = request;

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use fitwell_dataset::{ReadOptions, Table};
-use fitwell_engine::{DatasetIds, Sources};
+use fitwell_engine::{DatasetIds, Sources, Spec, augmented_sheet};
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::{Service, Upload, blocking};
-use crate::domain::{Cursor, Dataset, Idempotency, Page, Problem, Result, document};
+use crate::domain::{Cursor, Dataset, IMAGES, Idempotency, Page, Problem, Result, document};
 use crate::store::NewDataset;
 
 /// A page of a very wide table has fewer rows than were asked for.
 const MAX_CELLS_PER_PAGE: usize = 1_000_000;
+/// An image counts as a cell for this many of its bytes.
+const BYTES_PER_CELL: usize = 16;
 
 /// A row's values by column name, in file order.
 pub type RowObject = serde_json::Map<String, Value>;
@@ -32,7 +34,7 @@ impl Service {
         let new = self.read(upload, options, 0, move |parsed| {
             Ok(NewDataset {
                 name,
-                kind: "table",
+                kind: if parsed.table.pixel_format().is_some() { IMAGES } else { "table" },
                 file: files.create("table", |file| Ok(parsed.table.save(file)?))?,
                 rows: parsed.table.rows() as u64,
                 format: document(&parsed.format)?,
@@ -64,7 +66,10 @@ impl Service {
     ) -> Result<Page<RowObject, usize>> {
         let table = self.table(id).await?.ok_or_else(|| Problem::not_found("dataset", id))?;
         blocking(move || {
-            let limit = limit.min(MAX_CELLS_PER_PAGE.div_ceil(table.columns().len().max(1)));
+            let image_cells =
+                table.pixel_format().map_or(0, |format| format.bytes() / BYTES_PER_CELL);
+            let cells = table.columns().len().max(1) + image_cells;
+            let limit = limit.min(MAX_CELLS_PER_PAGE.div_ceil(cells));
             let end = after.saturating_add(limit);
             let names = table.columns().iter().map(|column| column.name.clone());
             let rows = table.row_values(after..end)?.into_iter();
@@ -72,6 +77,18 @@ impl Service {
             Ok(Page { items, next: (end < table.rows()).then_some(end) })
         })
         .await
+    }
+
+    /// A PNG file of some of a job's training images, as its augmentation changes them.
+    pub async fn augmented(&self, job: Uuid, images: usize, draws: usize) -> Result<Vec<u8>> {
+        let job = self.store.job(job).await?;
+        let spec: Spec = serde_json::from_str(job.spec.get())?;
+        let sources = self.sources(&spec.datasets()).await?;
+        // The rows, and the sheet with its file.
+        let count = sources.main.rows() + 2 * images * (draws + 1);
+        let bytes = count * spec.features.image_shape.map_or(0, |shape| shape.iter().product());
+        let _memory = self.budget.reserve_for_request(bytes as u64).await?;
+        blocking(move || Ok(augmented_sheet(&spec, &sources, images, draws)?)).await
     }
 
     pub async fn delete_dataset(&self, id: Uuid) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fitwell_dataset::{ColumnType, Labels, Parsed, ReadOptions, Reading, Table};
+use fitwell_dataset::{ColumnType, FILE_COLUMN, Labels, Parsed, ReadOptions, Reading, Table};
 use fitwell_engine::{EvaluateOptions, Evaluation, Model, Predictions, Spec};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -81,6 +81,13 @@ impl Service {
             let (Predictions::Numbers { warnings, .. } | Predictions::Classes { warnings, .. }) =
                 &mut predictions;
             warnings.splice(0..0, parsed.warnings);
+            // An unreadable image is left out, so only the paths tell which prediction is whose.
+            if parsed.table.pixel_format().is_some()
+                && let Some(column) = parsed.table.position(FILE_COLUMN)
+                && kept.iter().all(|(name, _)| name != FILE_COLUMN)
+            {
+                kept.push((FILE_COLUMN.to_owned(), parsed.table.labels(column)?.into_owned()));
+            }
             drop(parsed.table);
             render(Predicted { predictions, kept })
         })

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use fitwell_dataset::ColumnProfile;
 use fitwell_engine::DatasetIds;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteExecutor};
@@ -9,7 +10,7 @@ use uuid::Uuid;
 
 use super::files::NewFile;
 use super::{Durability, Store, Write, document, same_request};
-use crate::domain::{Cursor, Dataset, Document, Idempotency, Page, Problem, Result, now};
+use crate::domain::{Cursor, Dataset, Document, IMAGES, Idempotency, Page, Problem, Result, now};
 
 pub struct NewDataset {
     pub name: Option<String>,
@@ -140,13 +141,18 @@ async fn made_under(
 }
 
 fn dataset(row: &SqliteRow) -> Result<Dataset> {
+    let (kind, columns): (String, _) = (row.try_get("kind")?, document(row, "columns")?);
+    let profiles: Vec<ColumnProfile> =
+        if kind == IMAGES { serde_json::from_str(columns.get())? } else { Vec::new() };
     Ok(Dataset {
+        shape: profiles.iter().find_map(|profile| profile.shape),
+        classes: profiles.into_iter().find_map(|profile| profile.classes),
         id: row.try_get("id")?,
         name: row.try_get("name")?,
-        kind: row.try_get("kind")?,
+        kind,
         rows: row.try_get("n_rows")?,
         warnings: document(row, "warnings")?,
-        columns: document(row, "columns")?,
+        columns,
         format: document(row, "format")?,
         created_at: row.try_get("created_at")?,
     })

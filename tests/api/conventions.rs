@@ -56,7 +56,7 @@ fn the_description_is_whole_and_its_page_is_served_from_here() {
         assert!(description.pointer(pointer).is_some(), "{pointer} is not defined");
     }
     let request = &description["components"]["schemas"]["JobRequest"];
-    assert_eq!(request["required"], json!(["dataset", "target"]));
+    assert_eq!(request["required"], json!(["dataset"]));
     let spec = server.submit(&quick_job(&server.upload(PENGUINS)))["spec"].take();
     for setting in spec.as_object().unwrap().keys() {
         assert!(request["properties"].get(setting).is_some(), "{setting} is not described");

@@ -114,7 +114,7 @@ fn a_broken_file_names_its_line_and_leaves_nothing() {
     let problem = server.send("POST", "/v1/datasets", &[], file).problem(422, "ragged_row");
     assert!(problem["detail"].as_str().unwrap().starts_with("line 50002 has 3 cells"), "{problem}");
     server
-        .send("POST", "/v1/datasets", &[], fixture("images.npz"))
+        .send("POST", "/v1/datasets", &[], fixture("pickled.npz"))
         .problem(422, "unsupported_format");
     assert_eq!((server.all("/v1/datasets"), server.n_files()), (json!([]), 0));
 }

@@ -14,6 +14,7 @@ mod files;
 mod following;
 mod guards;
 mod harness;
+mod images;
 mod jobs;
 mod models;
 mod plots;

@@ -3,6 +3,7 @@
 To cover a new kind, add a `Case` to `cases`. Arguments pick cases by a part of their names.
 """
 
+import io
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -148,6 +149,41 @@ def cases() -> Iterator[Case]:
     yield case("only lookups, linear", "number", {"model": {"hidden": []}}, columns=["city"])
 
 
+def image_cases() -> Iterator[Case]:
+    def as_npz(images) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, x=images[0], y=images[1])
+        return file.getvalue()
+
+    def as_pixel_table(images) -> bytes:
+        pixels = pd.DataFrame(images[0].reshape(len(images[0]), -1)).add_prefix("p")
+        return as_csv(pixels.assign(label=images[1]))
+
+    def feed(_, images):
+        return {"image": images[0].astype(np.float32)}
+
+    def case(name, x, y, job, operators=(), as_file=as_npz) -> Case:
+        job = {"optimizer": {"epochs": 8}, "diagnosis": {"reference": "none"}, **job}
+        train, new = (x[:150], y[:150]), (x, y)
+        return Case(f"images, {name}", job, train, new, as_file, feed, set(operators))
+
+    random = np.random.default_rng(3)
+    y = np.arange(200) % 3
+    x = random.integers(0, 200, (200, 13, 10, 3), np.uint8)
+    x[:, 3:6] += (25 * y[:, None, None, None]).astype(np.uint8)
+    yield case("tuned", x, y, {}, ["Conv", "MaxPool", "BatchNormalization"])
+    conv = [{"channels": 5, "kernel": 5, "pool": 3}, {"channels": 33, "kernel": 1, "pool": 7}]
+    for activation in ["relu", "sigmoid", "gelu"]:
+        model = {"conv": conv, "hidden": [], "activation": activation, "ensemble": 2}
+        optimizer = {"epochs": 30, "learning_rate": 0.01}
+        job = {"preset": "plain", "model": model, "optimizer": optimizer}
+        yield case(activation, x / 255, y % 2, job, ["Conv"])
+    yield case("dense, a number", x[..., :1] / 50 - 2, y + 0.5, PLAIN)
+    gappy = np.where(random.random(x.shape) < 0.05, np.nan, x)[..., :2]
+    job = {"target": "label", "features": {"image_shape": [13, 10, 2]}}
+    yield case("pixel columns", gappy, y, job, ["Conv"], as_pixel_table)
+
+
 def check(service: Service, case: Case) -> float:
     """The largest difference: of a probability, or of a prediction over the predictions' spread."""
     dataset = service.upload(case.as_file(case.train))["id"]
@@ -180,7 +216,8 @@ def check(service: Service, case: Case) -> float:
 
 
 def main() -> None:
-    chosen = [case for case in cases() if all(part in case.name for part in sys.argv[1:])]
+    every = [*cases(), *image_cases()]
+    chosen = [case for case in every if all(part in case.name for part in sys.argv[1:])]
     assert chosen, "no case has such a name"
     failed = []
     with serve() as service:

@@ -2,7 +2,7 @@
 
 use fitwell_dataset::png;
 
-use crate::data::Data;
+use crate::data::{Sources, prepare};
 use crate::network::Mixup;
 use crate::random::{Key, Purpose};
 use crate::{Error, Spec};
@@ -14,13 +14,15 @@ const GAP_BYTE: u8 = 128;
 /// A PNG file with a row for each of up to `images` training images: the image, then `draws` draws.
 pub fn augmented_sheet(
     spec: &Spec,
-    data: &Data,
+    sources: &Sources,
     images: usize,
     draws: usize,
 ) -> Result<Vec<u8>, Error> {
-    let Some(input) = &data.encoder.layout.image else {
+    if spec.features.image_shape.is_none() {
         return Err(Error::new("no_images", "this job learns from a table, not from images"));
-    };
+    }
+    let data = prepare(spec, sources)?;
+    let input = data.encoder.layout.image.as_ref().expect("the job has an image shape");
     let ([height, width, channels], key) = (input.shape, Key::new(spec.seed, Purpose::Step));
     let rows = data.train.sample(images, Key::new(spec.split.seed, Purpose::TrainSample)).rows;
     let shown_channels = if channels < 3 { 1 } else { 3 };

@@ -33,7 +33,7 @@ fn prepared(rows: usize, mut job: Value) -> (Spec, Arc<Data>) {
 
 /// Between them: every regulariser, both precisions and the change between them, and both ways of
 /// sharing the work.
-fn jobs() -> [Value; 4] {
+fn jobs() -> [Value; 5] {
     [
         json!({"target": "y"}),
         json!({
@@ -46,6 +46,10 @@ fn jobs() -> [Value; 4] {
             "optimizer": {"kind": "sgd", "momentum": 0.9, "schedule": "cosine"}, "compute_precision": "f32",
         }),
         json!({"target": "line", "preset": "plain", "model": {"hidden": [32]}, "optimizer": {"batch_size": 4, "learning_rate": 0.005, "schedule": "cosine"}}),
+        json!({
+            "target": "y", "features": {"ignore": ["shop"], "image_shape": [4, 5, 1]}, "optimizer": {"batch_size": 75},
+            "augmentation": {"flip": true, "shift": 1, "rotate": 10, "erase": 0.2, "noise": 0.1, "mixup": 0.2},
+        }),
     ]
 }
 

@@ -18,6 +18,7 @@ pub struct Answer {
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Api {
@@ -44,8 +45,9 @@ impl Api {
             _ => self.agent.run(request.body(())?)?,
         };
         let (head, body) = response.into_parts();
-        let text = String::from_utf8_lossy(&body.into_with_config().read_to_vec()?).into_owned();
-        Ok(Answer { status: head.status.as_u16(), headers: head.headers, text })
+        let bytes = body.into_with_config().read_to_vec()?;
+        let text = String::from_utf8_lossy(&bytes).into_owned();
+        Ok(Answer { status: head.status.as_u16(), headers: head.headers, text, bytes })
     }
 
     #[track_caller]

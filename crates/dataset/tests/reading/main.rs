@@ -3,6 +3,7 @@
 mod cells;
 mod dialects;
 mod formats;
+mod images;
 mod large;
 mod layout;
 mod predicting;

@@ -49,15 +49,11 @@ fn an_ambiguous_file_is_refused_with_the_option_that_settles_it() {
 
 #[test]
 fn other_kinds_of_file_are_named() {
-    check_refusal(b"\x89PNG\r\n\x1a\n", "unsupported_format", "an image");
+    check_refusal(b"\x89PNG\r\n\x1a\n", "damaged_file", "no image can be read");
+    check_refusal(b"GIF89a", "unsupported_format", "a GIF");
     check_refusal("<!DOCTYPE html>\n<p>a,b</p>", "unsupported_format", "a web page");
     check_refusal(b"a\0,\0b\0\n\x001\0,\x002\0\n\0", "unsupported_format", "encoding=utf-16le");
-    check_refusal(
-        zip(&[("cat/1.png", b"x"), ("dog/1.png", b"x")]),
-        "unsupported_format",
-        "zip of images",
-    );
-    check_refusal(fixture("images.npz"), "unsupported_format", "image sets");
+    check_refusal(zip(&[("cat/1.png", b"x"), ("dog/1.png", b"x")]), "damaged_file", "`cat/1.png`");
     let deep_header = [b"\x93NUMPY\x01\x00\x60\xea".as_slice(), &[b'['; 60_000]].concat();
     check_refusal(zip(&[("x.npy", &deep_header)]), "unsupported_format", "damaged header");
     check_refusal(fixture("pickled.npz"), "unsupported_format", "pickled");

@@ -30,6 +30,7 @@ pub enum Regularizer {
     LabelSmoothing,
     Noise,
     Mixup,
+    ImageChanges,
 }
 
 impl Regularizer {
@@ -41,6 +42,7 @@ impl Regularizer {
             Self::LabelSmoothing => "regularization.label_smoothing",
             Self::Noise => "augmentation.noise",
             Self::Mixup => "augmentation.mixup",
+            Self::ImageChanges => "augmentation",
         }
     }
 }
@@ -199,6 +201,7 @@ fn too_strong(spec: &Spec, trained: &Trained, span: f64) -> Vec<Regularizer> {
         (Regularizer::LabelSmoothing, settings.label_smoothing >= 0.2),
         (Regularizer::Noise, spec.augmentation.noise >= 0.4),
         (Regularizer::Mixup, spec.augmentation.mixup >= 1.0),
+        (Regularizer::ImageChanges, spec.distorts_images()),
     ];
     strengths
         .into_iter()

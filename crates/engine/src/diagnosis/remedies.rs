@@ -1,5 +1,7 @@
 //! What to run next. A remedy follows from the cause, and changes what it names.
 
+mod images;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -68,9 +70,11 @@ pub fn remedies(
         advisor.train_longer();
     }
     if gaps.bias.level == Level::High {
+        advisor.add_image_capacity();
         advisor.add_capacity();
     }
     if gaps.variance.level == Level::High {
+        advisor.regularize_images();
         advisor.regularize();
         if verdict == Verdict::Overfit && !gaps.has_no_signal {
             advisor.advise(
@@ -197,6 +201,7 @@ impl Advisor<'_> {
             Regularizer::Noise => ("lower_noise", (augmentation.noise / 5.0).min(0.1), |job| {
                 &mut job.augmentation.noise
             }),
+            Regularizer::ImageChanges => return self.soften_image_changes(),
             Regularizer::Mixup => ("lower_mixup", 0.0, |job| &mut job.augmentation.mixup),
         };
         self.offer(
@@ -248,7 +253,7 @@ impl Advisor<'_> {
                 },
             );
         }
-        if spec.augmentation.noise < 0.3 {
+        if spec.augmentation.noise < 0.3 && spec.features.image_shape.is_none() {
             let noise = ((spec.augmentation.noise + 0.1) * 100.0).round() / 100.0;
             self.offer(
                 "augment",

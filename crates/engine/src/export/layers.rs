@@ -6,16 +6,25 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::columns::{Encoded, Positions};
 use super::graph::{Attribute, Value};
+use super::images;
 use crate::network::{NORM_EPSILON, Network};
 use crate::spec::Activation;
 
 /// `[n, outputs]`: the logits, or the standardised value.
-pub fn forward<'g>(encoded: &Encoded<'g>, network: &Network) -> Value<'g> {
+pub fn forward<'g>(
+    encoded: &Encoded<'g>,
+    pixels: Option<Value<'g>>,
+    network: &Network,
+) -> Value<'g> {
     let (graph, architecture, weights) = (encoded.graph, network.architecture(), network.weights());
     let (first, later) = weights.layers.split_first().expect("there is an output layer");
 
     // Rows of the first layer are picked to suit the order of its inputs, which also drops its padding.
     let (mut inputs, mut rows) = (encoded.dense.clone(), encoded.places.clone());
+    if let Some(pixels) = pixels {
+        inputs.push(images::features(pixels, architecture, &weights));
+        rows.extend(0..first.weights.nrows());
+    }
     if let Some(positions) = encoded.positions {
         inputs.push(embed(positions, &weights.ramps));
         rows.extend(architecture.first_embedded_input()..first.weights.nrows());
@@ -62,7 +71,7 @@ fn product<'g>(inputs: Value<'g>, weights: ArrayView2<f32>) -> Value<'g> {
 }
 
 /// Adds a layer's bias or, if it has the other three vectors too, normalises.
-fn shift<'g>(sums: Value<'g>, vectors: &[Array1<f32>]) -> Value<'g> {
+pub fn shift<'g>(sums: Value<'g>, vectors: &[Array1<f32>]) -> Value<'g> {
     let graph = sums.graph;
     match vectors.iter().map(|vector| graph.constant(vector.view())).collect::<Vec<_>>()[..] {
         [bias, gain, mean, variance] => graph.node(
@@ -74,7 +83,7 @@ fn shift<'g>(sums: Value<'g>, vectors: &[Array1<f32>]) -> Value<'g> {
     }
 }
 
-fn activate(x: Value, activation: Activation) -> Value {
+pub fn activate(x: Value, activation: Activation) -> Value {
     let number = |number: f32| x.graph.scalar(number);
     match activation {
         Activation::Relu => x.op("Relu", []),

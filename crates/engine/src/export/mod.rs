@@ -1,9 +1,10 @@
 //! A model as an ONNX file that goes from raw columns to probabilities or predictions.
 //!
-//! `columns` is the encoder's twin and `layers` the network's, both written with `graph`.
+//! `columns` is the encoder's twin, and `images` and `layers` are the network's, all written with `graph`.
 
 mod columns;
 mod graph;
+mod images;
 mod labels;
 mod layers;
 mod proto;
@@ -11,6 +12,7 @@ mod proto;
 use serde_json::json;
 use uuid::Uuid;
 
+use crate::data::images::ImageEncoder;
 use crate::network::Head;
 use crate::{Error, Model};
 use graph::{DataType, Graph, Value};
@@ -23,8 +25,10 @@ impl Model {
         let graph = Graph::new(if is_regression { "predictions" } else { "probabilities" });
 
         let (features, inputs) = (&self.encoder.features, columns::inputs(&graph, &self.encoder));
+        let images = self.encoder.images.as_ref().zip(self.encoder.layout.image.as_ref());
+        let pixels = images.map(|(encoder, input)| images::scaled(&graph, encoder, input));
         let encoded = columns::encode(&graph, &self.encoder, &inputs)?;
-        let members = self.members.iter().map(|member| layers::forward(&encoded, member));
+        let members = self.members.iter().map(|member| layers::forward(&encoded, pixels, member));
         let outputs = match &members.collect::<Vec<_>>()[..] {
             [only] => *only,
             members => graph.node("Mean", members, []),
@@ -33,6 +37,9 @@ impl Model {
         let described = features.iter().zip(&inputs).map(|(feature, input)| {
             json!({"name": input.name(), "column": feature.reading.name, "type": feature.reading.kind})
         });
+        let described = described.chain(images.map(|(ImageEncoder { format, .. }, _)| {
+            json!({"name": "image", "type": "image", "shape": format.shape, "range": format.range})
+        }));
         let mut metadata = vec![
             ("job", job.to_string()),
             ("task", if is_regression { "regression" } else { "classification" }.to_owned()),

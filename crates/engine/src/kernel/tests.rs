@@ -124,6 +124,20 @@ fn assert_gives(expected: Vec<Lanes>, product: impl FnOnce(&mut [Lanes])) {
     }
 }
 
+/// `[pixel × input]`, from an image of `[pixel × channel]`.
+fn patches(window: Window, image: &Array2<f32>) -> Array2<f32> {
+    let Window { height, width, channels, kernel } = window;
+    Array2::from_shape_fn((window.pixels(), window.inputs()), |(pixel, input)| {
+        let row = (pixel / width + input / channels / kernel).wrapping_sub(kernel / 2);
+        let column = (pixel % width + input / channels % kernel).wrapping_sub(kernel / 2);
+        if row < height && column < width {
+            image[[row * width + column, input % channels]]
+        } else {
+            0.0
+        }
+    })
+}
+
 /// Mostly narrow, and now and then long enough to be summed in several sweeps.
 fn width() -> impl Strategy<Value = usize> {
     prop_oneof![4 => 1..100usize, 1 => 250..300usize]
@@ -159,6 +173,42 @@ proptest! {
             }
             for strip in 0..inputs.div_ceil(STRIP) {
                 assert_gives(strip_of(&dx, strip, 0, padded), |out| backward(backend, out, padded, &dy_rows, &weights, strip));
+            }
+        }
+    }
+
+    #[test]
+    fn a_convolution_and_its_gradient_match_products_with_the_patches(
+        (height, width) in prop_oneof![6 => (1..7usize, 1..7usize), 1 => Just((15, 16))],
+        half_channels in 1..20usize, reach in 0..3usize, outputs in 1..50usize, seed: u64,
+    ) {
+        let window = Window { height, width, channels: 2 * half_channels, kernel: 2 * reach + 1 };
+        let (key, pixels, rows) = (Key(seed), window.pixels(), window.rows());
+        let [images, deltas] = [window.channels, outputs].map(|columns| [0, 1].map(|image| random(pixels, columns, key.with(columns).with(image)) / 4.0));
+        let (w, bias) = (random(window.inputs(), outputs, key.with(100)), random(1, outputs, key.with(101)));
+        let panels = |matrix: &Array2<f32>| (0..matrix.ncols().div_ceil(STRIP)).flat_map(|strip| strip_of(matrix, strip, 0, rows)).collect::<Vec<_>>();
+        for backend in backends() {
+            let plain = |matrix: &Array2<f32>| if backend.is_bf16() { matrix.mapv(rounded) } else { matrix.clone() };
+            let [first, second] = [0, 1].map(|image| plain(&patches(window, &images[image])));
+            let y = first.dot(&plain(&w)) + &bias;
+            // The pair given twice has twice the gradient.
+            let dw = (first.t().dot(&plain(&deltas[0])) + second.t().dot(&plain(&deltas[1]))) * 2.0;
+            let (mut image, mut pair) = (PackedImage::new(backend, window), PackedPair::new(backend, window));
+            let mut paired_deltas = PackedColumns::new(backend, 2 * pixels, outputs);
+            image.fill(backend, &panels(&images[0]));
+            pair.fill(backend, [&panels(&images[0]), &panels(&images[1])]);
+            paired_deltas.fill_pair(backend, [&panels(&deltas[0]), &panels(&deltas[1])], pixels);
+            for (strip, weights) in packed_weights(backend, &w).iter().enumerate() {
+                assert_gives(strip_of(&y, strip, 0, rows), |out| {
+                    convolve(backend, out, &image, weights, &strip_of(&bias, strip, 0, 1));
+                    out.chunks_mut(rows).for_each(|panel| panel[pixels..].fill(Lanes::ZERO));
+                });
+                let input_panels = 0..window.inputs().div_ceil(LANES);
+                assert_gives(input_panels.flat_map(|panel| strip_of(&dw, strip, panel * LANES, LANES)).collect(), |out| {
+                    [true, false].into_iter().for_each(|is_first| convolve_gradient(backend, out, &pair, &paired_deltas, strip, is_first));
+                    let last = out.rchunks_mut(LANES).take(panels_in_strip(outputs, strip));
+                    last.for_each(|panel| panel[(window.inputs() - 1) % LANES + 1..].fill(Lanes::ZERO));
+                });
             }
         }
     }

@@ -51,6 +51,16 @@ impl Conv {
     }
 }
 
+impl Spec {
+    /// Whether its augmentation can leave an image unrecognisable.
+    pub(crate) fn distorts_images(&self) -> bool {
+        let changes = &self.augmentation;
+        self.features.image_shape.is_some_and(|[height, width, _]| {
+            4 * changes.shift > height.min(width) || changes.rotate > 45.0 || changes.erase > 0.75
+        })
+    }
+}
+
 /// A shift that no label is likely to depend on, for images of this shape.
 pub(crate) fn gentle_shift([height, width, _]: [usize; 3]) -> usize {
     height.min(width) / 14

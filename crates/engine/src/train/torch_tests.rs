@@ -23,6 +23,8 @@ struct Case {
     layout: RecordLayout,
     classes: usize,
     records: Vec<Vec<f32>>,
+    #[serde(default)]
+    images: Vec<Vec<u8>>,
     targets: Vec<f32>,
     mixup_shares: Vec<f32>,
     initial: Arrays,
@@ -63,18 +65,21 @@ impl<'a> Rig<'a> {
         for (name, mut array) in weights.named_mut() {
             array.as_slice_mut().unwrap().copy_from_slice(&case.initial[&name]);
         }
-        let mut records = Records::zeroed(case.records.len(), case.layout.width());
+        let mut records = Records::zeroed(case.targets.len(), case.layout.width());
         case.records
             .iter()
             .enumerate()
             .for_each(|(row, values)| records.row_mut(row).copy_from_slice(values));
+        for (row, bytes) in case.images.iter().enumerate() {
+            records.bytes_of_mut(row)[..bytes.len()].copy_from_slice(bytes);
+        }
         let network = Network::from_weights(&architecture, weights, backend, Role::Learning);
         Self {
             case,
-            recipe: Recipe::new(&spec, &architecture, case.records.len()),
+            recipe: Recipe::new(&spec, &architecture, case.targets.len()),
             class_weights: target.class_weights(spec.class_weights.as_ref(), &counts).unwrap(),
             records,
-            rows: (0..case.records.len() as u32).collect(),
+            rows: (0..case.targets.len() as u32).collect(),
             state: OptimizerState::new(&network),
             team: Team::new(1, || Scratch::new(&network, Outputs::BLOCK_ROWS, Role::Learning)),
             network,
@@ -97,24 +102,20 @@ impl<'a> Rig<'a> {
             label_smoothing: self.recipe.spec.regularization.label_smoothing as f32,
             row_weight: 1.0 / self.rows.len() as f32,
         };
-        let trace = |(block, rows): (usize, &[u32])| {
-            let mixup = mixup.chunks(block_rows).nth(block).unwrap_or_default();
-            let (batch, mut trace) = (
-                Batch { records: &self.records, rows, mixup, upcoming: &[] },
-                Trace::new(&self.network, block_rows),
-            );
-            let noise = Noise {
-                key: Key(0),
-                dropout: self.recipe.spec.regularization.dropout as f32,
-                input: 0.0,
-            };
-            self.team.with_buffers(|scratch| {
-                self.network.trace(batch, &objective, &noise, scratch, &mut trace)
-            });
-            trace
+        let lesson = Lesson {
+            records: &self.records,
+            rows: &self.rows,
+            order: &self.rows,
+            mixup: &mixup,
+            objective,
+            dropout: 0.0,
+            augmentation: &self.recipe.spec.augmentation,
+            key: Key(0),
         };
-        let traces: Vec<_> = self.rows.chunks(block_rows).enumerate().map(trace).collect();
-        self.network.learn(&mut self.state, &traces, update, &self.team, false);
+        // With room for more rows, as in an epoch's last step.
+        let mut traces = Traces::new(&self.network, self.rows.len() + 9, block_rows);
+        let crew = Crew { team: &self.team, is_shared: false };
+        self.network.step(&mut self.state, &mut traces, &lesson, update, crew);
     }
 
     fn arrays(&self) -> Arrays {
@@ -186,7 +187,17 @@ fn every_gradient_matches() {
         for case in cases() {
             let found = Rig::new(&case, backend).gradients();
             for (name, expected) in &case.gradients {
-                assert_close(&format!("{}: {name}", case.name), &found[name], expected, tolerance);
+                let what = format!("{}: {name}", case.name);
+                if backend.is_bf16() && !case.images.is_empty() {
+                    // Rounding can move a pooling's peak to another pixel, and a whole term with it.
+                    let errors =
+                        found[name].iter().zip(expected).map(|(found, expected)| found - expected);
+                    let [error, size] = [errors.collect(), expected.clone()]
+                        .map(|all: Vec<f32>| all.iter().map(|x| x * x).sum::<f32>().sqrt());
+                    assert!(error < 0.15 * size, "{what} is off by {error} of {size}");
+                } else {
+                    assert_close(&what, &found[name], expected, tolerance);
+                }
             }
         }
     }

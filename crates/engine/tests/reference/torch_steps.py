@@ -35,6 +35,20 @@ CASES = {
     "embeddings": dict(bins=[5, 3, 7], numbers=3, optimizer=ADAM, l2=0.01),
     "looked-up category": dict(lookup=True, hidden=[17], optimizer=ADAM, l2=0.01),
     "mixup": dict(mixup=True, bins=[4], lookup=True, class_weights=[3, 1, 2]),
+    # A convolution is (channels, kernel, pool).
+    "convolutions": dict(image=[5, 7, 3], conv=[(34, 3, 2), (3, 3, 1)], l2=0.01),
+    "convolutions, batch norm": dict(
+        image=[6, 5, 1],
+        conv=[(3, 5, 1), (35, 1, 3), (2, 3, 2)],
+        batch_norm=True,
+        activation="tanh",
+        optimizer={**MOMENTUM, "learning_rate": 0.005},
+        l2=0.1,
+    ),
+    "convolution, sigmoid, mixup, Adam": dict(
+        image=[4, 4, 2], conv=[(5, 3, 2)], activation="sigmoid", mixup=True, optimizer=ADAM
+    ),
+    "pixels without convolution": dict(image=[3, 2, 3], classes=0, mixup=True),
 }
 
 
@@ -62,8 +76,22 @@ def make_case(
     bins=(),
     lookup=False,
     mixup=False,
+    image=None,
+    conv=(),
 ):
     x = draw(ROWS, numbers) * 2
+    if image:
+        pixels = torch.randint(0, 256, (ROWS, *image))
+        # A blank image makes every square of a pooling a tie.
+        pixels[2] = 0
+        centers, factors = 100 + 10 * torch.arange(image[2]), 1 / 128 + torch.arange(image[2]) / 256
+        x = ((pixels - centers) * factors).double().flatten(1)
+        height, width, channels = image
+        patches = []
+        for outputs, kernel, pool in conv:
+            patches.append(kernel * kernel * channels)
+            height, width, channels = -(height // -pool), -(width // -pool), outputs
+        numbers = height * width * channels
     positions = (torch.rand(ROWS, len(bins)) * torch.tensor(bins) * 16).round().double() / 16
     levels = torch.randint(0, LEVELS, (ROWS, int(lookup)))
     y = torch.arange(ROWS) * 7 % classes if classes else draw(ROWS)
@@ -82,14 +110,38 @@ def make_case(
     for i, width in enumerate(hidden if batch_norm else []):
         free[f"layer{i}.gain"] = 1 + draw(width)
         running |= {f"layer{i}.mean": draw(width), f"layer{i}.variance": 1 + draw(width).abs()}
+    for i, (channels, _, _) in enumerate(conv):
+        weights[f"conv{i}.weights"] = draw(patches[i], channels) / 4
+        free[f"conv{i}.bias"] = draw(channels) / 4
+        if batch_norm:
+            # A negative gain turns the largest sum into the smallest.
+            free[f"conv{i}.gain"] = (1 + draw(channels).abs()) * (-1) ** torch.arange(channels)
+            running[f"conv{i}.mean"] = draw(channels)
+            running[f"conv{i}.variance"] = 1 + draw(channels).abs()
     learned = {name: value.requires_grad_() for name, value in (weights | free).items()}
 
     def blend(values, training):
         share = shares[:, None] * training
         return values * (1 - share) + values.flip(0) * share
 
+    def normalize(h, layer, training):
+        statistics = running[f"{layer}.mean"], running[f"{layer}.variance"]
+        affine = learned[f"{layer}.gain"], learned[f"{layer}.bias"]
+        return functional.batch_norm(h, *statistics, *affine, training=training)
+
+    def convolve(h, training):
+        h = h.reshape(ROWS, *image).permute(0, 3, 1, 2)
+        for i, (channels, kernel, pool) in enumerate(conv):
+            kernels = learned[f"conv{i}.weights"].reshape(kernel, kernel, -1, channels)
+            bias = None if batch_norm else learned[f"conv{i}.bias"]
+            h = functional.conv2d(h, kernels.permute(3, 2, 0, 1), bias, padding="same")
+            h = normalize(h, f"conv{i}", training) if batch_norm else h
+            h = functional.max_pool2d(getattr(functional, activation)(h), pool, ceil_mode=True)
+        return h.permute(0, 2, 3, 1).flatten(1)
+
     def forward(training):
-        parts = [blend(x, training), torch.zeros(ROWS, padding)]
+        dense = convolve(blend(x, training), training) if image else blend(x, training)
+        parts = [dense, torch.zeros(ROWS, padding)]
         for i, count in enumerate(bins):
             k = torch.arange(count)
             ramps = (blend(positions, training)[:, i, None] - k).clamp(0, 1)
@@ -101,9 +153,7 @@ def make_case(
                 one_hot = functional.one_hot(levels[:, 0], LEVELS).double()
                 h = h + blend(one_hot, training) @ learned["layer0.lookup"]
             if batch_norm and i < len(hidden):
-                statistics = running[f"layer{i}.mean"], running[f"layer{i}.variance"]
-                affine = learned[f"layer{i}.gain"], learned[f"layer{i}.bias"]
-                h = functional.batch_norm(h, *statistics, *affine, training=training)
+                h = normalize(h, f"layer{i}", training)
             else:
                 h = h + learned[f"layer{i}.bias"]
             h = getattr(functional, activation)(h) if i < len(hidden) else h
@@ -156,6 +206,14 @@ def make_case(
         "initial": {name: t.flatten().tolist() for name, t in (learned | running).items()},
         **listed({"outputs": forward(False), "losses": row_losses(forward(False), y, 0)}),
     }
+
+    if image:
+        case["settings"]["model"]["conv"] = [
+            dict(zip(["channels", "kernel", "pool"], layer, strict=True)) for layer in conv
+        ]
+        scaling = {"centers": centers.tolist(), "factors": factors.tolist(), "background": []}
+        case["layout"] |= {"dense": 0, "continuous": 0, "image": {"shape": image, **scaling}}
+        case |= {"records": [], "images": pixels.flatten(1).tolist()}
 
     groups = [
         {"params": weights.values(), "weight_decay": weight_decay},

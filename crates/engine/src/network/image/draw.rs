@@ -174,3 +174,59 @@ impl ImageInput {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    const BYTES: [u8; 9] = [1, 2, 3, 4, 5, 6, 7, 8, 9];
+    const NONE: Augmentation =
+        Augmentation { noise: 0.0, mixup: 0.0, flip: false, shift: 0, rotate: 0.0, erase: 0.0 };
+
+    fn input() -> ImageInput {
+        ImageInput {
+            shape: [3, 3, 1],
+            centers: vec![50.0],
+            factors: vec![0.5],
+            background: vec![20],
+        }
+    }
+
+    fn draws(changes: Augmentation) -> impl Iterator<Item = Vec<u8>> {
+        (0..1000).map(move |seed| {
+            let mut pixels = [0.0; 9];
+            input().draw(&BYTES, &changes, Key(0).with(seed), &mut pixels);
+            input().unscale(&pixels).collect()
+        })
+    }
+
+    #[test]
+    fn flips_and_shifts_give_each_of_their_forms_and_no_other() {
+        let forms = |changes| draws(changes).collect::<BTreeSet<_>>();
+        assert_eq!(forms(NONE), [BYTES.to_vec()].into());
+        let mirrored = vec![3, 2, 1, 6, 5, 4, 9, 8, 7];
+        assert_eq!(forms(Augmentation { flip: true, ..NONE }), [BYTES.to_vec(), mirrored].into());
+        let shifted = forms(Augmentation { shift: 1, ..NONE });
+        assert!(shifted.len() == 9 && shifted.contains(&vec![20, 20, 20, 20, 1, 2, 20, 4, 5]));
+        let both = Augmentation { shift: 1, flip: true, ..NONE };
+        assert_eq!(forms(Augmentation { rotate: 1e-6, ..both }), forms(both));
+    }
+
+    #[test]
+    fn a_quarter_turn_moves_whole_pixels() {
+        let mut pixels = [0.0; 9];
+        input().turn(&BYTES, false, [0, 0], std::f32::consts::FRAC_PI_2, &mut pixels);
+        assert_eq!(pixels.map(|pixel| pixel.round() as u8), [3, 6, 9, 2, 5, 8, 1, 4, 7]);
+    }
+
+    #[test]
+    fn erasing_and_noise_are_as_frequent_and_as_strong_as_asked() {
+        let erased = draws(Augmentation { erase: 0.3, ..NONE }).filter(|image| image.contains(&50));
+        assert!((255..345).contains(&erased.count()));
+        let noisy = draws(Augmentation { noise: 1.0, ..NONE });
+        let variance = noisy.map(|image| (f64::from(image[8]) - 9.0).powi(2)).sum::<f64>() / 1000.0;
+        assert!((3.5..4.7).contains(&variance), "{variance}");
+    }
+}

@@ -1,0 +1,150 @@
+//! Image sets. `tests/fixtures/make_images.py` wrote the files.
+
+use fitwell_dataset::{PixelFormat, Table, png};
+
+use super::*;
+
+fn pixels(table: &Table, row: usize) -> Vec<u8> {
+    let format = table.pixel_format().unwrap();
+    let mut bytes = vec![0; format.bytes()];
+    table.copy_image(row, &format, &mut bytes).unwrap();
+    bytes
+}
+
+fn column(parsed: &Parsed, name: &str) -> Vec<String> {
+    let labels = parsed.table.labels(parsed.table.position(name).unwrap()).unwrap();
+    (0..parsed.table.rows()).map(|row| labels.get(row).unwrap_or("").to_owned()).collect()
+}
+
+fn dots(paths: &[&str]) -> Vec<u8> {
+    let dot = png([1, 1, 1], &[9]);
+    zip(&paths.iter().map(|&path| (path, &dot[..])).collect::<Vec<_>>())
+}
+
+#[test]
+fn a_picture_is_the_same_however_it_was_saved() {
+    let parsed = read(fixture("photos.zip"));
+    assert_eq!(parsed.table.pixel_format().unwrap().shape, [16, 24, 3]);
+    assert_eq!(parsed.table.columns()[1].classes.as_deref().unwrap(), ["clear", "colour", "grey"]);
+    assert_eq!(
+        (parsed.table.rows(), codes(&parsed)),
+        (12, vec!["unreadable_images", "other_files"])
+    );
+    let unreadable = detail(&parsed, "unreadable_images");
+    assert!(unreadable.contains("`photos/grey/cut.png` (it is damaged)"), "{unreadable}");
+    assert!(unreadable.contains("moving.gif` (it is neither"), "{unreadable}");
+    for (row, (label, file)) in
+        column(&parsed, "label").iter().zip(column(&parsed, "file")).enumerate()
+    {
+        let expected: [[u8; 3]; 2] = match label.as_str() {
+            "colour" => [[200, 30, 30], [30, 30, 200]],
+            "grey" => [[81; 3], [49; 3]],
+            _ => [[200, 30, 30], [255; 3]],
+        };
+        let image = pixels(&parsed.table, row);
+        for (x, expected) in [2, 21].into_iter().zip(expected) {
+            let found = &image[(8 * 24 + x) * 3..][..3];
+            assert!(
+                found.iter().zip(expected).all(|(a, b)| a.abs_diff(b) < 8),
+                "{file}: {found:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn folders_give_the_classes_and_the_split() {
+    let check = |paths: &[&str], labels: &[&str], sides: Option<&[&str]>| {
+        let parsed = read(dots(paths));
+        assert_eq!(column(&parsed, "label"), labels, "{paths:?}");
+        let found = parsed.table.position("split").map(|_| column(&parsed, "split"));
+        assert_eq!(json!(found), json!(sides), "{paths:?}");
+    };
+    check(&["dog/1.png", "cat/1.png"], &["cat", "dog"], None);
+    check(&["a/b/cat/1.png", "a/b/dog/old/1.png"], &["cat", "dog"], None);
+    check(&["a\\cat\\1.png", "a\\dog\\1.png"], &["cat", "dog"], None);
+    check(&["a/cat/1.png", "a/cat/2.png"], &["cat", "cat"], None);
+    check(&["a/1.png", "a/cat/1.png"], &["", "cat"], None);
+    check(&["e\u{301}/1.png", "é/2.png"], &["é", "é"], None);
+    check(&["test/1.png", "train/1.png"], &["test", "train"], None);
+    check(&["train/cat/1.png", "train/dog/1.png"], &["cat", "dog"], None);
+    let sides = ["test", "train", "validation"];
+    check(
+        &["a/Test/1.png", "a/train/cat/1.png", "a/val/dog/1.png"],
+        &["", "cat", "dog"],
+        Some(&sides),
+    );
+    let repeated = ["test_set/test_set/cat/1.png", "training_set/training_set/dog/1.png"];
+    check(&repeated, &["cat", "dog"], Some(&sides[..2]));
+    assert_eq!(codes(&read(dots(&["1.png", "2.png"]))), ["no_labels"]);
+}
+
+#[test]
+fn arrays_give_the_same_images_in_any_layout() {
+    for name in ["images", "images_unit", "images_planes", "images_fortran"] {
+        let parsed = read(fixture(&format!("{name}.npz")));
+        assert_eq!(parsed.table.pixel_format().unwrap().shape, [4, 5, 3], "{name}");
+        assert_eq!(pixels(&parsed.table, 1), Vec::from_iter(60..120), "{name}");
+        assert_eq!(column(&parsed, "label"), ["2", "0", "2"], "{name}");
+    }
+}
+
+#[test]
+fn an_unusual_range_is_kept_and_can_be_converted() {
+    let table = read(fixture("images_centred.npz")).table;
+    let format = table.pixel_format().unwrap();
+    assert_eq!(
+        (format.shape, format.range, table.columns()[1].kind),
+        ([4, 5, 1], [-5.0, 12.7], ColumnType::Number)
+    );
+    let mut bytes = [0; 20];
+    table.copy_image(1, &PixelFormat { range: [-5.0, 20.5], ..format }, &mut bytes).unwrap();
+    assert!(
+        bytes.iter().zip((60..).step_by(3)).all(|(byte, value)| byte.abs_diff(value) <= 1),
+        "{bytes:?}"
+    );
+}
+
+#[test]
+fn a_model_gets_its_own_shape_in_the_order_of_the_zip() {
+    let expected = vec![read(fixture("images.npz")).table.reading(0)];
+    let options = ReadOptions { expected, ..ReadOptions::default() };
+    let parsed = try_read(dots(&["2.png", "10.png"]), &options).unwrap();
+    assert_eq!(
+        (column(&parsed, "file"), codes(&parsed)),
+        (vec!["2.png".into(), "10.png".into()], vec![])
+    );
+    assert_eq!(pixels(&parsed.table, 1), [9; 60]);
+    assert_eq!(pixels(&try_read(png([1, 1, 1], &[7]), &options).unwrap().table, 0), [7; 60]);
+}
+
+#[test]
+fn large_images_are_scaled_down_and_survive_storing() {
+    let parsed = read(png([100, 400, 1], &[77; 40_000]));
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    parsed.table.save(&mut file).unwrap();
+    let stored = Table::open(file.path()).unwrap();
+    assert_eq!(
+        (stored.columns()[0].shape, pixels(&stored, 0)),
+        (Some([32, 128, 1]), vec![77; 4096])
+    );
+    assert_eq!(stored.row_values(0..1), parsed.table.row_values(0..1));
+}
+
+#[test]
+fn limits_are_checked_before_any_pixel_is_decoded() {
+    let refusal = |limits: Limits| {
+        read_bytes(&fixture("photos.zip"), &ReadOptions::default(), &limits).unwrap_err()
+    };
+    let one = refusal(Limits { image_pixels: 100_000, ..Limits::default() });
+    assert_eq!((one.code, one.detail.contains("large.png")), ("too_many_pixels", true));
+    assert_eq!(
+        refusal(Limits { set_pixels: 121_000, ..Limits::default() }).code,
+        "too_many_pixels"
+    );
+    assert_eq!(refusal(Limits { images: 13, ..Limits::default() }).code, "too_many_images");
+    assert_eq!(
+        refusal(Limits { table_bytes: 10_000, ..Limits::default() }).code,
+        "table_too_large"
+    );
+}
