@@ -128,7 +128,7 @@ def serve(
     with tempfile.TemporaryDirectory(prefix="fitwell-bench-") as scratch:
         data_dir = data_dir or Path(scratch) / "data"
         log = Path(scratch) / "server.log"
-        port = _free_port()
+        port = free_port()
         command = [str(binary()), "serve", "--bind", f"{HOST}:{port}", "--data-dir", str(data_dir)]
         # The caller's own FITWELL_TOKEN or FITWELL_NATS must not reach a throwaway server.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("FITWELL_")}
@@ -145,7 +145,7 @@ def serve(
             process.wait()
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as listener:
         listener.bind((HOST, 0))
         return int(listener.getsockname()[1])

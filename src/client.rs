@@ -1,24 +1,26 @@
 //! A client of the API. Commands use nothing else, so they behave alike against a server and against
 //! a router in their own process.
 
-use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail, ensure};
 use axum::Router;
-use axum::body::Body;
-use axum::http::{Method, Request, Response, header};
+use axum::body::{Body, HttpBody};
+use axum::http::{HeaderValue, Request, Response, header};
 use bytes::Bytes;
+use reqwest::redirect::Policy;
+use serde::Deserialize;
 use serde_json::Value;
-use tokio_util::io::ReaderStream;
 use tower::ServiceExt;
+use uuid::Uuid;
 
 use crate::domain::Problem;
 
-const UPLOAD_CHUNK_BYTES: usize = 256 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Client {
     transport: Transport,
-    token: Option<String>,
+    authorization: Option<HeaderValue>,
 }
 
 enum Transport {
@@ -28,63 +30,92 @@ enum Transport {
 
 impl Client {
     pub fn in_process(router: Router) -> Self {
-        Self { transport: Transport::InProcess(router), token: None }
+        Self { transport: Transport::InProcess(router), authorization: None }
     }
 
     pub fn remote(url: &str, token: Option<String>) -> Result<Self> {
-        let http = http_client(url).build()?;
+        let is_web = |url: reqwest::Url| matches!(url.scheme(), "http" | "https");
+        ensure!(
+            url.parse().is_ok_and(is_web),
+            "`{url}` is not a URL such as http://127.0.0.1:8080"
+        );
+        // Following a redirect would turn a POST into a GET.
+        let http = http_client(url).redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
         let url = url.trim_end_matches('/').to_owned();
-        Ok(Self { transport: Transport::Remote { http, url }, token })
+        let authorization = token.map(|token| format!("Bearer {}", token.trim()).try_into());
+        let authorization = authorization.transpose().context("the token cannot be sent")?;
+        Ok(Self { transport: Transport::Remote { http: http.build()?, url }, authorization })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
-        json(self.send(Method::GET, path, Body::empty()).await?)
+        json(self.download(path).await?)
+    }
+
+    pub async fn download(&self, path: &str) -> Result<Bytes> {
+        Ok(self.send(Request::get(path).body(Body::empty())?).await?.into_body())
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        json(self.send(Method::POST, path, body.to_string().into()).await?)
+        json(self.send(Request::post(path).body(body.to_string().into())?).await?.into_body())
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {
-        self.send(Method::DELETE, path, Body::empty()).await.map(drop)
+        self.send(Request::delete(path).body(Body::empty())?).await.map(drop)
     }
 
-    /// Streams a file as the body.
-    pub async fn post_file(&self, path: &str, file: &Path) -> Result<Value> {
-        let unreadable = || format!("cannot read {}", file.display());
-        let opened = tokio::fs::File::open(file).await.with_context(unreadable)?;
-        anyhow::ensure!(!opened.metadata().await?.is_dir(), "{}: it is a directory", unreadable());
-        let body = Body::from_stream(ReaderStream::with_capacity(opened, UPLOAD_CHUNK_BYTES));
-        json(self.send(Method::POST, path, body).await?)
-    }
-
-    /// The body of a successful answer. A refusal becomes an error that holds the [`Problem`].
-    async fn send(&self, method: Method, path: &str, body: Body) -> Result<Bytes> {
-        let mut request = Request::builder().method(method);
-        if let Some(token) = &self.token {
-            request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
-        }
-        let response = match &self.transport {
+    /// The request's URI is only a path. A refusal becomes an error that holds the [`Problem`].
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Bytes>> {
+        let credentials = self.authorization.clone().map(|value| (header::AUTHORIZATION, value));
+        request.headers_mut().extend(credentials);
+        let (head, body) = match &self.transport {
             Transport::InProcess(router) => {
-                let request = request.uri(path).header(header::HOST, "localhost").body(body)?;
-                router.clone().oneshot(request).await?
+                request.headers_mut().insert(header::HOST, HeaderValue::from_static("localhost"));
+                let (head, body) = router.clone().oneshot(request).await?.into_parts();
+                (head, axum::body::to_bytes(body, usize::MAX).await?)
             }
             Transport::Remote { http, url } => {
-                let body = reqwest::Body::wrap_stream(body.into_data_stream());
-                let request = request.uri(format!("{url}{path}")).body(body)?;
-                let response = http.execute(request.try_into()?).await;
-                Response::from(response.with_context(|| format!("cannot reach {url}"))?)
-                    .map(Body::new)
+                let (head, body) = request.into_parts();
+                let mut request = http.request(head.method, format!("{url}{}", head.uri));
+                // Some proxies refuse a GET that has a body, even an empty one.
+                if !body.is_end_stream() {
+                    request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
+                }
+                let lost = |error: reqwest::Error| {
+                    anyhow::Error::new(error.without_url()).context(format!("cannot reach {url}"))
+                };
+                let response = request.headers(head.headers).send().await.map_err(lost)?;
+                let (head, body) = Response::from(response).into_parts();
+                (head, reqwest::Response::from(Response::new(body)).bytes().await.map_err(lost)?)
             }
         };
-        let status = response.status();
-        let body = axum::body::to_bytes(response.into_body(), usize::MAX).await?;
+        let status = head.status;
         if status.is_success() {
-            return Ok(body);
+            return Ok(Response::from_parts(head, body));
         }
-        let problem = serde_json::from_slice::<Problem>(&body);
-        Err(problem.map_or_else(|_| anyhow!("the server answered {status}"), Into::into))
+        if let Some(location) = head.headers.get(header::LOCATION) {
+            bail!("the server redirects to {}; name that server instead", location.to_str()?);
+        }
+        let foreign = |_| {
+            let detail = format!("the server answered {status}, and not as fitwell does");
+            Problem::new(status.as_u16(), "unexpected_answer", detail)
+        };
+        Err(serde_json::from_slice(&body).unwrap_or_else(foreign).into())
     }
+}
+
+/// Whether the server could not be reached or was too busy, so that a later try may work.
+pub fn is_unavailable(error: &anyhow::Error) -> bool {
+    error.is::<reqwest::Error>()
+        || matches!(error.downcast_ref(), Some(Problem { status: 429 | 502..=504 | 507, .. }))
+}
+
+pub fn id(resource: &Value) -> Result<Uuid> {
+    Uuid::deserialize(&resource["id"]).context("the server's answer has no id")
+}
+
+pub fn with_query<'a>(route: &str, pairs: impl Iterator<Item = (&'a str, String)>) -> String {
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    format!("{route}?{query}")
 }
 
 /// It connects directly: a proxy from the environment must not be handed the token.
@@ -97,6 +128,6 @@ pub(crate) fn http_client(url: &str) -> reqwest::ClientBuilder {
     if url.starts_with("http://") { builder.tls_certs_only([]) } else { builder }
 }
 
-fn json(body: Bytes) -> Result<Value> {
+pub fn json(body: Bytes) -> Result<Value> {
     serde_json::from_slice(&body).context("the server's answer is not JSON")
 }

@@ -9,6 +9,7 @@ use tracing_appender::non_blocking::WorkerGuard;
 
 use super::logging::Logging;
 use super::options::{DataDir, Resources};
+use super::text;
 use crate::client::Client;
 use crate::http::{self, Access};
 use crate::instance::Instance;
@@ -21,7 +22,7 @@ const IN_PROCESS_TIMEOUT: Duration = Duration::from_secs(86_400);
 #[derive(Args)]
 #[command(next_help_heading = "Where to run")]
 pub struct Destination {
-    /// A running service, such as http://127.0.0.1:8080 [default: the one that is serving the data
+    /// A running service, at an http or https URL [default: the one that is serving the data
     /// directory, or else none: the work is done in this process]
     #[arg(long, env = "FITWELL_SERVER", value_name = "URL")]
     server: Option<String>,
@@ -37,15 +38,45 @@ pub struct Destination {
     resources: Resources,
 }
 
-pub struct Connection {
-    pub client: Client,
+struct Connection {
+    client: Client,
     in_process: Option<(Instance, WorkerGuard)>,
 }
 
 impl Destination {
-    pub async fn connect(&self) -> Result<Connection> {
-        if let Some(url) = &self.server {
+    /// Lends `work` a client, and then frees the data directory if this process had to take it.
+    pub async fn with_client<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        let Connection { client, in_process } = self.connect().await?;
+        let done = work(&client).await;
+        let stopped = match &in_process {
+            Some((instance, _logs)) => instance.stop(std::future::ready(())).await,
+            None => Ok(()),
+        };
+        let done = done?;
+        stopped?;
+        Ok(done)
+    }
+
+    /// For a command about earlier jobs, which should not make a data directory only to find it empty.
+    pub fn existing(&self) -> Result<&Self> {
+        let directory = self.data.directory();
+        ensure!(
+            self.server().is_some() || directory.exists(),
+            "there is no data directory at {directory}; name one with --data-dir, or a --server"
+        );
+        Ok(self)
+    }
+
+    /// A variable that is set to nothing names no server.
+    fn server(&self) -> Option<&str> {
+        self.server.as_deref().filter(|url| !url.is_empty())
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        if let Some(url) = self.server() {
             let client = Client::remote(url, self.token.clone())?;
+            // A wrong token or address shows more clearly here than half-way through an upload.
+            client.get("/v1/jobs?limit=1").await?;
             return Ok(Connection { client, in_process: None });
         }
         let directory = self.data.directory();
@@ -60,7 +91,7 @@ impl Destination {
             }
             n_polls += 1;
             if n_polls == 10 {
-                eprintln!("waiting for another fitwell command to finish with {directory}");
+                text::tell(&format!("waiting for another fitwell command to free {directory}"));
             }
             tokio::time::sleep(LOCK_POLL).await;
         };
@@ -76,14 +107,5 @@ impl Destination {
             Instance::start(ownership, self.resources.config(Scope::NewJobs, options)?).await?;
         let client = Client::in_process(instance.router.clone());
         Ok(Connection { client, in_process: Some((instance, logs)) })
-    }
-}
-
-impl Connection {
-    pub async fn close(self) -> Result<()> {
-        if let Some((instance, _logs)) = self.in_process {
-            instance.stop(std::future::ready(())).await?;
-        }
-        Ok(())
     }
 }

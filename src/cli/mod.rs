@@ -2,19 +2,30 @@
 //! the API.
 
 mod connect;
+mod curve;
+mod follow;
+mod input;
+mod jobs;
 mod logging;
+mod models;
 mod nats;
 mod options;
+mod outcome;
+mod progress;
+mod recipe;
 mod serve;
 mod settings;
+mod study;
 mod summary;
+mod text;
 mod train;
 mod upkeep;
 mod worker;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use outcome::{Interrupt, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Parser)]
@@ -26,8 +37,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Train on a file, and print the scores and the diagnosis
-    Train(Box<train::Train>),
+    #[command(flatten)]
+    Client(Box<ClientCommand>),
     /// Run the HTTP service
     Serve(Box<serve::Serve>),
     /// Train for a service on another machine
@@ -40,11 +51,52 @@ enum Command {
     Health(options::DataDir),
 }
 
+#[derive(Subcommand)]
+enum ClientCommand {
+    /// Train on a file, and print the curves, the scores and the diagnosis
+    Train(Box<train::Train>),
+    /// Predict for the rows of a file, as CSV
+    Predict(models::Predict),
+    /// Score a job's model on its test rows, or on a file
+    Evaluate(models::Evaluate),
+    /// List jobs, or show, cancel or delete one
+    Jobs(jobs::Jobs),
+    /// Say whether a job underfits or overfits, and what to try
+    Diagnose(jobs::Diagnose),
+    /// Run an experiment made of jobs, such as a sweep over λ
+    Study(Box<study::Study>),
+    /// Save a job's model as ONNX, its curves as SVG, or its settings
+    Export(models::Export),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl ClientCommand {
+    async fn run(&self, interrupt: &Interrupt) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Train(train) => train.run(interrupt).await,
+            Self::Predict(predict) => predict.run().await,
+            Self::Evaluate(evaluate) => evaluate.run().await,
+            Self::Jobs(jobs) => jobs.run().await,
+            Self::Diagnose(diagnose) => diagnose.run().await,
+            Self::Study(study) => study.run(interrupt).await,
+            Self::Export(export) => export.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(*shell, &mut Cli::command(), "fitwell", &mut script);
+                Ok(Outcome::new(script))
+            }
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
+    let is_client = matches!(command, Command::Client(_));
     run(command).unwrap_or_else(|error| {
-        eprintln!("error: {}", summary::printable(&format!("{error:#}")));
-        ExitCode::FAILURE
+        text::tell(&format!("error: {error:#}"));
+        // Docker's health check knows only 0 and 1.
+        if is_client { outcome::exit_code(&error) } else { ExitCode::FAILURE }
     })
 }
 
@@ -54,7 +106,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         // With a handler, passing `ulimit -f` fails the write instead of killing the process.
         let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
         match command {
-            Command::Train(train) => return train.run().await,
+            Command::Client(command) => {
+                let interrupt = Interrupt::default();
+                return interrupt.run(command.run(&interrupt)).await;
+            }
             Command::Serve(serve) => serve.run().await?,
             Command::Worker(worker) => worker.run().await?,
             Command::Backup(backup) => backup.run().await?,

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 #[derive(Args)]
 #[command(next_help_heading = "The job", allow_negative_numbers = true)]
 pub struct Settings {
-    /// The column to predict
+    /// The column to predict; a set of images needs none
     #[arg(long, value_name = "COLUMN")]
-    target: String,
+    target: Option<String>,
 
     /// λ, the strength of the penalty on the weights
     #[arg(long, value_parser = finite)]
@@ -58,7 +58,7 @@ pub struct Settings {
     #[arg(long, value_parser = finite, value_name = "SECONDS")]
     time_limit: Option<f64>,
 
-    /// A label for the job
+    /// A label for the job, by which other commands can name it
     #[arg(long)]
     name: Option<String>,
 
@@ -68,8 +68,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn job(&self, dataset: &str) -> Value {
+    /// Changes `job` wherever a flag was given.
+    pub fn apply(&self, job: &mut Value) {
         let named = [
+            ("target", json!(self.target)),
             ("regularization.lambda", json!(self.lambda)),
             ("regularization.penalty", json!(self.penalty)),
             ("regularization.dropout", json!(self.dropout)),
@@ -84,25 +86,30 @@ impl Settings {
             ("time_limit_s", json!(self.time_limit)),
             ("name", json!(self.name)),
         ];
-        let named = named.into_iter().filter(|(_, value)| !value.is_null());
-        let set = self.set.iter().map(|(path, value)| (path.as_str(), value.clone()));
+        assign(job, named, &self.set);
+    }
+}
 
-        let mut job = json!({"dataset": dataset, "target": self.target});
-        for (path, value) in named.chain(set) {
-            let slot = path.split('.').fold(&mut job, |parent, name| {
-                if !parent.is_object() {
-                    *parent = json!({});
-                }
-                &mut parent[name]
-            });
-            *slot = value;
-        }
-        job
+/// Sets the `named` paths that are not `null`, and then all of `others`.
+pub fn assign<const N: usize>(
+    body: &mut Value,
+    named: [(&str, Value); N],
+    others: &[(String, Value)],
+) {
+    let named = named.into_iter().filter(|(_, value)| !value.is_null());
+    for (path, value) in named.chain(others.iter().map(|(path, value)| (&**path, value.clone()))) {
+        let slot = path.split('.').fold(&mut *body, |parent, name| {
+            if !parent.is_object() {
+                *parent = json!({});
+            }
+            &mut parent[name]
+        });
+        *slot = value;
     }
 }
 
 /// JSON would turn NaN into `null`, and the flag would be silently ignored.
-fn finite(text: &str) -> Result<f64, &'static str> {
+pub fn finite(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("expected a number")
 }
 
@@ -112,7 +119,7 @@ fn widths(text: &str) -> Result<Value, &'static str> {
     widths.map(Value::from).map_err(|_| "expected whole numbers, such as 128,64")
 }
 
-fn assignment(text: &str) -> Result<(String, Value), &'static str> {
+pub fn assignment(text: &str) -> Result<(String, Value), &'static str> {
     let (path, value) = text.split_once('=').ok_or("expected PATH=VALUE, such as split.test=0")?;
     Ok((path.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
 }

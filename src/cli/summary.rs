@@ -1,33 +1,50 @@
-//! Lays out the API's answers for a person at a terminal.
+//! Lays out jobs, diagnoses and scores for a person at a terminal.
 
 use console::style;
 use serde_json::Value;
 
-const WIDTH: usize = 96;
+use super::curve;
+use super::jobs::Details;
+use super::text::{interval, items, members, notes, number, table, text, words, wrap};
 
-pub fn of_training(dataset: &Value, job: &Value, diagnosis: &Value) -> String {
-    let (spec, result) = (&job["spec"], &job["result"]);
-    let mut lines = vec![format!(
-        "{}: {} rows, {} columns; {} of {}",
-        style(text(&dataset["name"])).bold(),
-        dataset["rows"],
-        items(&dataset["columns"]).count(),
-        text(&spec["task"]),
-        style(text(&spec["target"])).bold(),
-    )];
-    for warning in items(&dataset["warnings"]).chain(items(&job["warnings"])) {
-        lines.push(wrap(&format!("note: {}", text(&warning["detail"])), "  ", "        "));
-    }
+/// A confusion matrix of more classes fits no terminal.
+const MAX_CONFUSION_CLASSES: usize = 12;
+
+pub fn of_job(Details { dataset, job, diagnosis, curves }: &Details) -> Vec<String> {
+    let (id, result) = (text(&job["id"]), &job["result"]);
+    let mut lines = vec![heading(dataset, &job["spec"])];
+    lines.extend(notes(&dataset["warnings"]).chain(notes(&job["warnings"])));
+    lines.extend(curve::draw(curves));
     if !result.is_null() {
-        lines.extend([String::new(), ending(result), String::new()]);
+        lines.extend([String::new(), wrap("", &ending(result))]);
         lines.extend(scores(result));
     }
     if !diagnosis.is_null() {
-        lines.push(String::new());
-        lines.extend(of_diagnosis(diagnosis));
+        lines.extend(of_diagnosis(diagnosis, &id));
     }
-    lines.push(format!("\nJob {} {}.\n", text(&job["id"]), text(&job["status"])));
-    lines.join("\n")
+    let status = match text(&job["status"]).as_str() {
+        status @ ("queued" | "running") => format!("is {status}."),
+        "failed" => format!("failed: {}", text(&job["error"]["detail"])),
+        "cancelled" => "was cancelled.".to_owned(),
+        status => format!("{status}."),
+    };
+    lines.extend([String::new(), wrap("", &format!("Job {id} {status}"))]);
+    lines
+}
+
+fn heading(dataset: &Value, spec: &Value) -> String {
+    let (name, rows) = (style(text(&dataset["name"])).bold(), &dataset["rows"]);
+    let data = match dataset["kind"].as_str() {
+        Some("table") => {
+            format!("{name}: {rows} rows, {} columns", items(&dataset["columns"]).count())
+        }
+        Some(_) => format!("{name}: {rows} images"),
+        None => "A deleted dataset".to_owned(),
+    };
+    match (text(&spec["task"]), text(&spec["target"])) {
+        (task, target) if target.is_empty() => format!("{data}; {task}"),
+        (task, target) => format!("{data}; {task} of {}", style(target).bold()),
+    }
 }
 
 fn ending(result: &Value) -> String {
@@ -35,6 +52,7 @@ fn ending(result: &Value) -> String {
         Some("early_stopping") => ", then stopped early",
         Some("time_limit") => ", until the time limit",
         Some("cancelled") => ", until it was cancelled",
+        Some("pruned") => ", until it was pruned",
         _ => "",
     };
     let best = result["best_epoch"].as_u64().map(|epoch| format!("; the best was epoch {epoch}"));
@@ -43,68 +61,93 @@ fn ending(result: &Value) -> String {
 
 /// A row for each metric, and a column for each side.
 fn scores(result: &Value) -> Vec<String> {
-    let sides = ["train", "train_dev", "validation"].map(|side| (side, &result[side]));
-    let sides: Vec<_> = sides.into_iter().filter(|(_, scores)| scores.is_object()).collect();
-    let header: String = sides.iter().map(|(side, _)| format!("{side:>12}")).collect();
-    let metrics = result["train"].as_object().into_iter().flatten();
-    let rows = metrics.filter(|(_, value)| value.is_number()).map(|(metric, _)| {
-        let cells = sides.iter().map(|(_, scores)| format!("{:>12}", number(&scores[metric])));
-        format!("  {metric:<18}{}", cells.collect::<String>())
+    const SIDES: [&str; 3] = ["train", "train_dev", "validation"];
+    let rows = members(&result["train"]).map(|(metric, _)| {
+        let cells = SIDES.map(|side| number(&result[side][metric]));
+        [&[metric.clone()], &cells[..]].concat()
     });
-    [format!("  {:<18}{}", "", style(header).bold())].into_iter().chain(rows).collect()
+    table(&[&[""], &SIDES[..]].concat(), rows)
 }
 
-fn of_diagnosis(diagnosis: &Value) -> Vec<String> {
-    let verdict = style(text(&diagnosis["verdict"]).replace('_', " ")).bold();
+pub fn of_diagnosis(diagnosis: &Value, job_id: &str) -> Vec<String> {
+    let verdict = style(words(&diagnosis["verdict"])).bold();
     let verdict =
         if diagnosis["verdict"] == "good_fit" { verdict.green() } else { verdict.yellow() };
     let mut lines =
-        vec![format!("Diagnosis: {verdict}"), wrap(&text(&diagnosis["summary"]), "  ", "  ")];
-    lines.push(String::new());
-    for name in ["bias", "variance"] {
-        let (level, value) = (text(&diagnosis[name]["level"]), number(&diagnosis[name]["value"]));
-        let interval = match diagnosis[name]["interval"].as_array().map(Vec::as_slice) {
-            Some([low, high]) => format!("  (90% interval {} to {})", number(low), number(high)),
-            _ => String::new(),
-        };
-        lines.push(format!("  {name:<10}{level:<8}{value:>12}{interval}"));
-    }
-    for (heading, list) in [("Findings", "findings"), ("What to try", "remedies")] {
-        let details =
-            items(&diagnosis[list]).map(|item| wrap(&text(&item["detail"]), "  - ", "    "));
-        let details: Vec<_> = details.collect();
-        if !details.is_empty() {
-            lines.push(format!("\n{heading}:"));
-            lines.extend(details);
-        }
+        vec![format!("\nDiagnosis: {verdict}"), wrap("  ", &text(&diagnosis["summary"]))];
+    let gaps = ["bias", "variance"].into_iter().map(|name| {
+        let gap = &diagnosis[name];
+        vec![name.into(), text(&gap["level"]), number(&gap["value"]), interval(&gap["interval"])]
+    });
+    lines.extend(table(&["", "level", "value", "90% interval"], gaps));
+
+    let (findings, remedies) = (&diagnosis["findings"], &diagnosis["remedies"]);
+    lines.extend(findings.get(0).map(|_| "\nFindings:".to_owned()));
+    lines.extend(items(findings).map(|finding| wrap("  - ", &text(&finding["detail"]))));
+    lines.extend(remedies.get(0).map(|_| "\nWhat to try:".to_owned()));
+    let numbered = || (1..).zip(items(remedies));
+    lines.extend(numbered().map(|(n, remedy)| wrap(&format!("  {n}. "), &text(&remedy["detail"]))));
+    if let Some((n, _)) = numbered().find(|(_, remedy)| remedy["job"].is_object()) {
+        lines.push(format!("\n  fitwell train --from {job_id} --remedy {n}"));
     }
     lines
 }
 
-/// Names and labels come from files, and must not be able to send a terminal commands.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
-}
-
-fn text(value: &Value) -> String {
-    printable(value.as_str().unwrap_or_default())
-}
-
-fn number(value: &Value) -> String {
-    match value.as_f64() {
-        None => "-".to_owned(),
-        Some(x) if x == 0.0 || (1e-3..1e3).contains(&x.abs()) => format!("{x:.4}"),
-        Some(x) if (1e3..1e7).contains(&x.abs()) => format!("{x:.1}"),
-        Some(x) => format!("{x:.2e}"),
+pub fn of_jobs(page: &Value) -> Vec<String> {
+    if page["items"].get(0).is_none() {
+        return vec!["No jobs.".to_owned()];
     }
+    let rows = items(&page["items"]).map(|job| {
+        let (spec, scores) = (&job["spec"], &job["result"]["validation"]);
+        let labels = [&job["id"], &job["status"], &spec["name"], &spec["target"]].map(text);
+        let figures = ["loss", "accuracy", "rmse"].map(|metric| number(&scores[metric]));
+        [&labels[..], &[text(&job["progress"]["epoch"])], &figures].concat()
+    });
+    let header = ["id", "status", "name", "target", "epochs", "val. loss", "accuracy", "rmse"];
+    let mut lines = table(&header, rows).split_off(1);
+    if !page["next"].is_null() {
+        lines.push(format!("\nFor more, add --after {}", text(&page["next"])));
+    }
+    lines
 }
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+pub fn of_evaluation(evaluation: &Value) -> Vec<String> {
+    let (rows, looks) = (&evaluation["rows"], evaluation["looks"].as_u64().unwrap_or(0));
+    let mut lines = vec![match looks {
+        ..=1 => format!("Scored {rows} rows."),
+        _ => format!("Scored {rows} rows, which have now been looked at {looks} times."),
+    }];
+    lines.extend(notes(&evaluation["warnings"]));
+    let figures = |of: &Value| -> Vec<Vec<String>> {
+        let figures = members(of).filter(|(_, value)| value.is_f64());
+        figures.map(|(name, value)| vec![name.clone(), number(value)]).collect()
+    };
+    lines.extend(table(&["score", ""], figures(evaluation).into_iter()));
+    if evaluation["residuals"].is_object() {
+        lines.extend(table(&["residuals", ""], figures(&evaluation["residuals"]).into_iter()));
+    } else {
+        lines.extend(by_class(evaluation));
+    }
+    if evaluation["importance"].is_array() {
+        let rows = items(&evaluation["importance"])
+            .map(|feature| vec![text(&feature["column"]), number(&feature["loss_increase"])]);
+        lines.extend(table(&["shuffling", "adds to the loss"], rows));
+    }
+    lines
 }
 
-fn wrap(text: &str, first_indent: &str, indent: &str) -> String {
-    let options =
-        textwrap::Options::new(WIDTH).initial_indent(first_indent).subsequent_indent(indent);
-    textwrap::fill(text, options)
+fn by_class(evaluation: &Value) -> Vec<String> {
+    let rows = items(&evaluation["per_class"]).map(|class| {
+        let scores = ["precision", "recall", "f1"].map(|metric| number(&class[metric]));
+        [&[text(&class["class"]), text(&class["rows"])], &scores[..]].concat()
+    });
+    let mut lines = table(&["class", "rows", "precision", "recall", "f1"], rows);
+    let classes: Vec<_> = items(&evaluation["classes"]).map(text).collect();
+    if classes.len() <= MAX_CONFUSION_CLASSES {
+        let header = ["actual \\ predicted"].into_iter().chain(classes.iter().map(String::as_str));
+        let rows = (classes.iter().zip(items(&evaluation["confusion"])))
+            .map(|(class, row)| [class.clone()].into_iter().chain(items(row).map(text)).collect());
+        lines.extend(table(&header.collect::<Vec<_>>(), rows));
+    }
+    lines
 }

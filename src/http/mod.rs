@@ -29,6 +29,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 pub use guard::Access;
 pub use listener::serve;
+pub use predictions::WARNINGS_HEADER;
 use serde::Serialize;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;

@@ -15,7 +15,7 @@ use crate::domain::{Problem, Result};
 use crate::service::Predicted;
 
 /// CSV has no place for warnings, so this header lists their codes.
-pub const WARNINGS: &str = "fitwell-warnings";
+pub const WARNINGS_HEADER: &str = "fitwell-warnings";
 
 #[derive(Serialize, ToSchema)]
 pub struct Predictions<'a> {
@@ -89,7 +89,7 @@ pub fn json(Predicted { predictions, kept }: Predicted) -> Result<Response> {
 pub fn csv(predicted: Predicted) -> Result<Response> {
     let (Raw::Numbers { warnings, .. } | Raw::Classes { warnings, .. }) = &predicted.predictions;
     let codes: Vec<_> = warnings.iter().map(|warning| warning.code.as_str()).collect();
-    let warnings = (!codes.is_empty()).then(|| [(WARNINGS, codes.join(", "))]);
+    let warnings = (!codes.is_empty()).then(|| [(WARNINGS_HEADER, codes.join(", "))]);
     let text = write_csv(&predicted).map_err(Problem::internal)?;
     Ok((content_type("text/csv; charset=utf-8"), warnings, text).into_response())
 }

@@ -31,6 +31,10 @@ impl Directory {
         Self(path.into())
     }
 
+    pub fn exists(&self) -> bool {
+        self.files().is_dir()
+    }
+
     /// Creates the directory if need be. `None` if another process owns it.
     pub fn try_own(&self) -> io::Result<Option<Ownership>> {
         self.create()?;

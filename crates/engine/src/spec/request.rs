@@ -148,7 +148,7 @@ fn in_plain_words(message: &str) -> String {
 }
 
 /// Objects merge field by field; anything else replaces.
-pub(super) fn merge(base: &mut Value, over: &Value) {
+pub fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
             for (name, value) in over {

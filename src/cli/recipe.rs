@@ -1,0 +1,107 @@
+//! What `train` and `study` share: the data, and a job's body made of up to three layers. Flags
+//! overrule a settings file, which overrules an earlier job.
+
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::input::{Input, ReadOptions, read_with};
+use super::jobs::JobName;
+use super::progress::Output;
+use super::settings::Settings;
+use crate::client::{Client, id};
+use crate::domain::Problem;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("source").required(true).multiple(true))]
+pub struct Recipe {
+    /// The data to learn from, in any format that an upload takes; - is standard input
+    #[arg(group = "source")]
+    file: Option<PathBuf>,
+
+    #[command(flatten)]
+    reading: ReadOptions,
+
+    /// Learn from a dataset that is already uploaded
+    #[arg(long, group = "source", conflicts_with = "file", value_name = "ID")]
+    dataset: Option<Uuid>,
+
+    /// A JSON file of settings, as for POST /v1/jobs; flags overrule it
+    #[arg(long = "settings", group = "source", value_name = "FILE")]
+    settings_file: Option<PathBuf>,
+
+    /// Start from the data and the settings of an earlier job, but for its name
+    #[arg(long, group = "source", value_name = "JOB")]
+    from: Option<JobName>,
+
+    /// Apply the remedy with this number in that job's diagnosis
+    #[arg(long, requires = "from", value_name = "N")]
+    remedy: Option<usize>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// A recipe whose files have been opened.
+pub struct Opened<'a> {
+    recipe: &'a Recipe,
+    input: Option<Input>,
+    from_file: Value,
+}
+
+impl Recipe {
+    pub async fn open(&self) -> Result<Opened<'_>> {
+        let mut from_file = json!({});
+        if let Some(path) = &self.settings_file {
+            let text = read_with(path, io::read_to_string).await?;
+            // Windows tools put a byte order mark before UTF-8.
+            from_file = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+                .with_context(|| format!("{} is not valid JSON", path.display()))?;
+            ensure!(from_file.is_object(), "{} must hold a JSON object", path.display());
+        }
+        let input = match &self.file {
+            Some(path) => Some(self.reading.open(path).await?),
+            None => None,
+        };
+        Ok(Opened { recipe: self, input, from_file })
+    }
+
+    async fn earlier_settings(&self, client: &Client) -> Result<Value> {
+        let Some(job) = &self.from else { return Ok(json!({})) };
+        let path = job.path(client).await?;
+        let Some(number) = self.remedy else { return Ok(client.get(&path).await?["spec"].take()) };
+        let diagnosis = client.get(&format!("{path}/diagnosis")).await?;
+        let remedy = &diagnosis["remedies"][number.wrapping_sub(1)];
+        let detail = match (remedy.is_null(), &remedy["job"]) {
+            (true, _) => format!("the diagnosis has no remedy {number}"),
+            (_, Value::Null) => format!("remedy {number} is advice, not a job that can be run"),
+            (_, job) => return Ok(job.clone()),
+        };
+        Err(Problem::new(422, "unknown_remedy", detail).into())
+    }
+}
+
+impl Opened<'_> {
+    /// The job's body, and the dataset if one had to be uploaded.
+    pub async fn job(self, client: &Client, output: Output) -> Result<(Value, Option<Value>)> {
+        let mut job = self.recipe.earlier_settings(client).await?;
+        if self.recipe.from.is_some() {
+            // A name stands for its newest job, and must go on standing for the earlier one.
+            job["name"] = Value::Null;
+        }
+        fitwell_engine::spec::merge(&mut job, &self.from_file);
+        self.recipe.settings.apply(&mut job);
+        let upload = match self.input {
+            Some(input) => Some(input.upload(client, output).await?),
+            None => None,
+        };
+        if let Some(dataset) = upload.as_ref().map(id).transpose()?.or(self.recipe.dataset) {
+            job["dataset"] = json!(dataset);
+        }
+        Ok((job, upload))
+    }
+}
