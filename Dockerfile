@@ -22,6 +22,8 @@ FROM ${RUNTIME_IMAGE}
 # A named volume takes its owner from this directory, so it must exist before VOLUME.
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data --shell /usr/sbin/nologin fitwell \
     && install --directory --owner fitwell --group fitwell --mode 0700 /data
+# For a worker whose service or NATS speaks TLS.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /build/target/release/fitwell /usr/local/bin/
 USER 10001:10001
 # This address is not loopback, so the service requires a token, and makes one if it is given none.

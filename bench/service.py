@@ -130,19 +130,24 @@ def serve(
         log = Path(scratch) / "server.log"
         port = free_port()
         command = [str(binary()), "serve", "--bind", f"{HOST}:{port}", "--data-dir", str(data_dir)]
-        # The caller's own FITWELL_TOKEN or FITWELL_NATS must not reach a throwaway server.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("FITWELL_")}
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                pinned([*command, *flags], cores), env=environment, stdout=output, stderr=output
-            )
-        try:
+        with running(pinned([*command, *flags], cores), log) as process:
             service = Service(process, port, data_dir)
             _await_ready(service, log)
             yield service
-        finally:
-            process.kill()
-            process.wait()
+
+
+@contextmanager
+def running(command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """A process that is killed on exit."""
+    # The caller's own FITWELL_TOKEN or FITWELL_NATS must not reach a throwaway server.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("FITWELL_")}
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
 
 
 def free_port() -> int:

@@ -13,8 +13,14 @@ use crate::service::Service;
 
 const MAX_LOGGED_ID_BYTES: usize = 128;
 /// Called every few seconds by machines, so they are logged only when they fail.
-const QUIET_ROUTES: [&str; 5] =
-    ["/healthz", "/readyz", "/metrics", "/v1/workers/{id}/heartbeat", "/v1/workers/{id}/report"];
+const QUIET_ROUTES: [&str; 6] = [
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/v1/workers/{id}/heartbeat",
+    "/v1/workers/{id}/claim",
+    "/v1/workers/{id}/report",
+];
 
 /// Neither headers nor the query are logged, so no token can be.
 pub async fn observe(

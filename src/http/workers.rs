@@ -26,7 +26,7 @@ use crate::domain::{
     VERSION_HEADER, Worker,
 };
 use crate::run::Probing;
-use crate::service::{RemoteRun, Service};
+use crate::service::{Download, RemoteRun, Service};
 
 const BINARY: &str = "application/octet-stream";
 const DOWNLOAD_CHUNK_BYTES: usize = 512 << 10;
@@ -176,11 +176,8 @@ async fn get_table(
     State(service): State<Arc<Service>>,
     _: Admitted,
     Query(OfDataset { dataset }): Query<OfDataset>,
-) -> Result<impl IntoResponse> {
-    let file = tokio::fs::File::open(service.table_path(dataset).await?).await?;
-    let length = [(header::CONTENT_LENGTH, file.metadata().await?.len())];
-    let body = Body::from_stream(ReaderStream::with_capacity(file, DOWNLOAD_CHUNK_BYTES));
-    Ok((content_type(BINARY), length, body))
+) -> Result<Response> {
+    service.table_download(dataset).await.map(streamed)
 }
 
 /// Download the job's last checkpoint, whoever made it.
@@ -188,8 +185,8 @@ async fn get_table(
     params(Id, Admitted, Run),
     responses((status = 200, description = "The checkpoint; empty if there is none", body = Binary,
         content_type = "application/octet-stream")))]
-async fn get_checkpoint(State(service): State<Arc<Service>>, lease: Leasing) -> Result<Vec<u8>> {
-    Ok(lease.run(&service).await?.checkpoint().await?.unwrap_or_default())
+async fn get_checkpoint(State(service): State<Arc<Service>>, lease: Leasing) -> Result<Response> {
+    lease.run(&service).await?.checkpoint().await.map(streamed)
 }
 
 /// Report new epochs and perhaps a checkpoint, and learn whether to stop.
@@ -244,6 +241,11 @@ async fn send_outcome(
     let run = lease.run(&app.service).await?;
     let (body, _memory) = receive(&app, &run, body).await?;
     run.finish(body).await.map(Json)
+}
+
+fn streamed(Download { n_bytes, content }: Download) -> Response {
+    let body = Body::from_stream(ReaderStream::with_capacity(content, DOWNLOAD_CHUNK_BYTES));
+    (content_type(BINARY), [(header::CONTENT_LENGTH, n_bytes)], body).into_response()
 }
 
 /// The body, and the memory that is reserved for it. Its size is judged before any of it is read.

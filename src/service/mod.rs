@@ -40,6 +40,7 @@ use uuid::Uuid;
 
 use crate::cache::Cache;
 use crate::domain::{Problem, Result};
+pub use crate::store::Download;
 use crate::store::{Ownership, Store};
 use watch::Watchers;
 

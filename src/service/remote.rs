@@ -3,7 +3,6 @@
 //! stores it.
 
 use std::fs::File;
-use std::path::PathBuf;
 
 use bytes::Bytes;
 use fitwell_engine::{Diagnosis, Probe, Spec};
@@ -17,7 +16,7 @@ use crate::domain::{
     Result, Status, size,
 };
 use crate::run::{Coordinator, Probing};
-use crate::store::{LeasedJob, Standing};
+use crate::store::{Download, LeasedJob, Standing};
 
 /// A remote run whose lease was good a moment ago.
 pub struct RemoteRun<'a> {
@@ -66,6 +65,7 @@ impl Service {
             return Ok(if is_queued { Award::NotNow } else { Award::Elsewhere });
         };
         self.roster.hear(claim.lease);
+        tracing::info!(job = %bid.job, attempt = claim.lease.attempt, %worker, "job claimed");
         self.job_began(&claim);
         Ok(Award::Granted(claim))
     }
@@ -109,22 +109,22 @@ impl Service {
     /// Worked out when it is first asked for, so that a service with no remote workers never pays for it.
     pub async fn table_digest(&self, dataset: Uuid) -> Result<Digest> {
         let (path, mut hash) = self.store.table_file(dataset).await?;
-        let bytes = tokio::fs::metadata(&path).await?.len();
+        let mut _hashing = None;
         if hash.is_none() {
             // All the workers of a new study ask at once.
-            let _hashing = self.hashing.lock().await;
+            _hashing = Some(self.hashing.lock().await);
             hash = self.store.table_file(dataset).await?.1;
-            if hash.is_none() {
-                let found = blocking(move || Ok(Digest::of(File::open(path)?)?)).await?;
-                self.store.keep_table_hash(dataset, &found.hash).await?;
-                return Ok(found);
-            }
         }
-        Ok(Digest { hash: hash.unwrap_or_default(), bytes })
+        if let Some(hash) = hash {
+            return Ok(Digest { hash, bytes: tokio::fs::metadata(&path).await?.len() });
+        }
+        let digest = blocking(move || Ok(Digest::of(File::open(path)?)?)).await?;
+        self.store.keep_table_hash(dataset, &digest.hash).await?;
+        Ok(digest)
     }
 
-    pub async fn table_path(&self, dataset: Uuid) -> Result<PathBuf> {
-        Ok(self.store.table_file(dataset).await?.0)
+    pub async fn table_download(&self, dataset: Uuid) -> Result<Download> {
+        Ok(Download::of_file(&self.store.table_file(dataset).await?.0).await?)
     }
 
     /// Returns once a job may have been queued since the last call.
@@ -168,8 +168,9 @@ impl RemoteRun<'_> {
         budget.reserve_for_request((2 * n_bytes).min(budget.max_request_bytes())).await
     }
 
-    pub async fn checkpoint(&self) -> Result<Option<Vec<u8>>> {
-        self.service.store.checkpoint(self.lease.job).await
+    /// Empty if there is none.
+    pub async fn checkpoint(&self) -> Result<Download> {
+        self.service.store.open_checkpoint(self.lease.job).await
     }
 
     pub async fn report(&self, body: Bytes) -> Result<Directive> {

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::path::Path;
 
 use bytes::Bytes;
 use sqlx::SqliteConnection;
+use tokio::io::AsyncRead;
 use uuid::Uuid;
 
 use super::files::NewFile;
@@ -24,6 +26,19 @@ pub(super) enum Staged {
     File(NewFile),
 }
 
+/// Bytes that can be sent on without holding them all in memory.
+pub struct Download {
+    pub n_bytes: u64,
+    pub content: Box<dyn AsyncRead + Send + Unpin>,
+}
+
+impl Download {
+    pub async fn of_file(path: &Path) -> io::Result<Self> {
+        let file = tokio::fs::File::open(path).await?;
+        Ok(Self { n_bytes: file.metadata().await?.len(), content: Box::new(file) })
+    }
+}
+
 impl Store {
     pub async fn model(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
         self.artifact(job, MODEL).await
@@ -31,6 +46,16 @@ impl Store {
 
     pub async fn checkpoint(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
         self.artifact(job, CHECKPOINT).await
+    }
+
+    /// Empty if there is none.
+    pub async fn open_checkpoint(&self, job: Uuid) -> Result<Download> {
+        let (file, bytes) = self.locate(job, CHECKPOINT).await?;
+        if let Some(file) = file {
+            return Ok(Download::of_file(&self.files.path(&file)).await?);
+        }
+        let bytes = bytes.unwrap_or_default();
+        Ok(Download { n_bytes: bytes.len() as u64, content: Box::new(io::Cursor::new(bytes)) })
     }
 
     pub async fn record(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
@@ -61,13 +86,18 @@ impl Store {
         self.files.blocking(|files| files.create("bin", write)).await.map(Staged::File)
     }
 
-    async fn artifact(&self, owner: Uuid, name: &str) -> Result<Option<Vec<u8>>> {
+    /// The name of its file, or else its bytes. Neither if there is no such artifact.
+    async fn locate(&self, owner: Uuid, name: &str) -> Result<(Option<String>, Option<Vec<u8>>)> {
         let row = sqlx::query_as("SELECT file, bytes FROM artifacts WHERE owner = ? AND name = ?")
             .bind(owner)
             .bind(name)
             .fetch_optional(&self.readers)
             .await?;
-        let (file, bytes): (Option<String>, _) = row.unwrap_or_default();
+        Ok(row.unwrap_or_default())
+    }
+
+    async fn artifact(&self, owner: Uuid, name: &str) -> Result<Option<Vec<u8>>> {
+        let (file, bytes) = self.locate(owner, name).await?;
         let Some(file) = file else { return Ok(bytes) };
         match tokio::fs::read(self.files.path(&file)).await {
             // Its owner was deleted since the row was read.

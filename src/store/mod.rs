@@ -21,6 +21,7 @@ mod writeback;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use artifacts::Download;
 pub use backup::backup;
 pub use datasets::NewDataset;
 pub use directory::{Directory, Owner, Ownership};

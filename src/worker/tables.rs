@@ -22,6 +22,7 @@ use crate::domain::{Digest, Problem, Result, size};
 
 /// Also of a download under way, so that one which a crash cut off is evicted like any other file.
 const SUFFIX: &str = ".table";
+const DAMAGED: &str = "damaged_dataset";
 const WRITE_BUFFER_BYTES: usize = 1 << 20;
 
 pub struct Tables {
@@ -56,7 +57,13 @@ impl Tables {
         let (cached, expected) = (path.clone(), (!*is_checked).then(|| digest.clone()));
         let table = match spawn_blocking(move || reuse(&cached, expected)).await? {
             Some(table) => table,
-            None => self.download(api, dataset, &digest, path).await?,
+            None => match self.download(api, dataset, &digest, path.clone()).await {
+                // Once may be the network. Twice is the service's own file.
+                Err(problem) if problem.code == DAMAGED => {
+                    self.download(api, dataset, &digest, path).await?
+                }
+                downloaded => downloaded?,
+            },
         };
         *is_checked = true;
         Ok(Arc::new(table))
@@ -97,8 +104,9 @@ impl Tables {
         // There is no sync: after a power cut, the next process checks the hash.
         file.flush().await.map_err(unwritable)?;
         if Digest::new(&hash, n_received) != *digest {
-            let detail = format!("dataset {dataset} reached the worker damaged: its hash differs");
-            return Err(Problem::new(500, "damaged_dataset", detail));
+            let detail =
+                format!("the table of dataset {dataset} no longer has its hash; upload it again");
+            return Err(Problem::new(500, DAMAGED, detail));
         }
         tracing::info!(%dataset, n_bytes, "downloaded a table");
 

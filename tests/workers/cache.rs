@@ -12,6 +12,14 @@ fn cached(data_dir: &Path) -> Vec<PathBuf> {
     fs::read_dir(data_dir.join("cache")).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
+/// Flips a bit within a column, where no check of the format would find it.
+fn damage(table: &Path) {
+    let mut bytes = fs::read(table).unwrap();
+    let in_a_column = bytes.len() - 2000;
+    bytes[in_a_column] ^= 1;
+    fs::write(table, bytes).unwrap();
+}
+
 /// Stops the worker, so that its log is whole.
 fn n_downloads(mut worker: Process) -> usize {
     worker.terminate();
@@ -34,10 +42,7 @@ fn a_table_is_downloaded_once_by_its_hash_and_again_if_it_is_damaged() {
     assert_eq!([downloads_for_four_jobs(), downloads_for_four_jobs()], [1, 0]);
 
     let [file] = &cached(&data_dir)[..] else { panic!("one table is cached") };
-    let mut bytes = fs::read(file).unwrap();
-    let in_a_column = bytes.len() - 2000;
-    bytes[in_a_column] ^= 1;
-    fs::write(file, bytes).unwrap();
+    damage(file);
     assert_eq!(downloads_for_four_jobs(), 1);
 }
 
@@ -66,4 +71,18 @@ fn a_worker_that_cannot_write_its_cache_stops_and_fails_no_job() {
 
     let _second = cluster.worker("second", &[]);
     assert_eq!(cluster.wait(&job)["status"], "succeeded");
+}
+
+#[test]
+fn a_download_that_has_the_wrong_hash_is_never_trained_on() {
+    let cluster = Cluster::start(&[]);
+    let worker = cluster.worker("one", &["--cache-size=0"]);
+    let body = quick_job(&cluster.upload(PENGUINS));
+    cluster.train(&body);
+    damage(
+        &fs::read_dir(cluster.data_dir().join("files")).unwrap().next().unwrap().unwrap().path(),
+    );
+
+    assert_eq!(cluster.wait(&cluster.submit(&body))["error"]["code"], "damaged_dataset");
+    assert_eq!(cached(&worker.path("")), [] as [PathBuf; 0]);
 }

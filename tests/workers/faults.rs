@@ -135,7 +135,12 @@ fn a_job_that_is_published_twice_runs_once() {
     let _second = cluster.worker("second", &[]);
     cluster.nats.purge();
     cluster.nats.publish(&subject);
-    eventually(|| (cluster.log().matches("/claim\"").count() > 2).then_some(()));
+    let n_bids = || {
+        let telemetry = cluster.get("/metrics").text;
+        let is_of_bids = |line: &&str| line.contains("_count{") && line.contains("/claim\"");
+        telemetry.lines().find(is_of_bids)?.rsplit(' ').next()?.parse::<u32>().ok()
+    };
+    eventually(|| n_bids().filter(|&n_bids| n_bids > 2));
     assert_eq!(cluster.cancel_after_more_epochs(&job)["status"], "cancelled");
 
     eventually(|| cluster.nats.publish(&subject).then_some(()));
@@ -226,17 +231,17 @@ fn a_worker_that_reaches_nats_but_not_the_service_loses_its_job() {
 #[test]
 fn the_local_pool_takes_over_from_the_last_remote_worker() {
     for keeps_nats in [true, false] {
-        let mut cluster = Cluster::start(&[SHORT_ACK_WAIT]);
+        let mut cluster = Cluster::start(&["--ack-wait=1000"]);
         let worker = cluster.worker("last", &[]);
         let job = cluster.submit(&endless_job(&cluster.upload(PENGUINS)));
         cluster.wait_for_a_checkpoint();
         drop(worker);
 
-        let is_dropped =
-            |flag: &String| flag == "--workers=0" || !keeps_nats && flag.contains("nats");
-        cluster.server.flags.retain(|flag| !is_dropped(flag));
+        // The shorter wait must reach the consumer that is already there.
+        let with_nats = [format!("--nats={}", cluster.nats.url()), SHORT_ACK_WAIT.to_owned()];
+        cluster.server.flags = with_nats.into_iter().filter(|_| keeps_nats).collect();
         cluster.server.restart();
         assert_eq!(cluster.cancel_after_more_epochs(&job)["status"], "cancelled");
-        assert!(cluster.log().contains(RESUMING));
+        eventually(|| cluster.log().contains(RESUMING).then_some(()));
     }
 }

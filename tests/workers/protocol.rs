@@ -113,10 +113,9 @@ fn a_suspect_shares_a_worker_only_with_jobs_that_are_under_way() {
 
 #[test]
 fn what_cannot_be_used_is_refused_and_leaves_the_job_as_it_was() {
-    let cluster = Cluster::start(&["--workers=1"]);
+    let mut cluster = Cluster::start(&["--workers=1"]);
     let dataset = cluster.upload(PENGUINS);
     let result = cluster.train(&quick_job(&dataset))["result"].take();
-    let mut cluster = cluster;
     cluster.server.flags[0] = "--workers=0".into();
     cluster.server.restart();
     let job = cluster.submit(&quick_job(&dataset));
