@@ -1,6 +1,7 @@
 //! Structured logs on standard error.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use tracing::level_filters::LevelFilter;
@@ -8,6 +9,7 @@ use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 
 /// Past this many unwritten lines, new ones are dropped: a stalled log must not stall the service.
 const MAX_BUFFERED_LINES: usize = 16_384;
+const PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Args)]
 #[command(next_help_heading = "Logging")]
@@ -36,7 +38,7 @@ impl Logging {
         let is_terminal = io::stderr().is_terminal();
         let (writer, guard) = NonBlockingBuilder::default()
             .buffered_lines_limit(MAX_BUFFERED_LINES)
-            .finish(io::stderr());
+            .finish(Batches(BufWriter::new(io::stderr())));
         let logs = (tracing_subscriber::fmt().with_writer(writer).with_target(false))
             .with_max_level(self.log_level)
             .with_ansi(is_terminal);
@@ -49,5 +51,19 @@ impl Logging {
             tracing::error!(cause = panic.payload_as_str(), place, "panicked");
         }));
         guard
+    }
+}
+
+/// The log's thread flushes whenever it has caught up. Pausing then lets lines gather, so that a busy
+/// service does not wake that thread and make a system call for each one.
+struct Batches(BufWriter<Stderr>);
+
+impl Write for Batches {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map(|()| std::thread::sleep(PAUSE))
     }
 }

@@ -64,7 +64,7 @@ fn scores(result: &Value) -> Vec<String> {
     const SIDES: [&str; 3] = ["train", "train_dev", "validation"];
     let rows = members(&result["train"]).map(|(metric, _)| {
         let cells = SIDES.map(|side| number(&result[side][metric]));
-        [&[metric.clone()], &cells[..]].concat()
+        [metric.clone()].into_iter().chain(cells).collect()
     });
     table(&[&[""], &SIDES[..]].concat(), rows)
 }

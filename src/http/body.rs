@@ -95,7 +95,7 @@ impl FromRequest<App> for FileBody {
         let mut chunks = chunks(request.into_body(), app.client_timeout).boxed();
         let mut name = None;
         match boundary {
-            Some(boundary) => name = read_form(chunks, boundary, &mut spool).await?,
+            Some(boundary) => name = Box::pin(read_form(chunks, boundary, &mut spool)).await?,
             None => {
                 while let Some(chunk) = chunks.try_next().await? {
                     spool.push(&chunk).await?;

@@ -52,8 +52,26 @@ pub struct Evaluated {
 }
 
 impl Service {
-    /// `render` runs off the async threads too, and within the same reservation of memory.
+    /// A few clean rows are answered on this thread, and anything else as a file.
     pub async fn predict<T: Send + 'static>(
+        &self,
+        model: Arc<Model>,
+        request: PredictRequest,
+        render: impl FnOnce(Predicted) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let is_plain = request.keep.is_empty() && request.options == ReadOptions::default();
+        let body = request.upload.bytes().filter(|_| is_plain);
+        match body
+            .and_then(|body| model.predict_at_once(body, &self.settings.limits, request.threshold))
+        {
+            Some(predictions) => render(Predicted { predictions, kept: Vec::new() }),
+            // Boxed, or every request would copy its large state from layer to layer.
+            None => Box::pin(self.predict_file(model, request, render)).await,
+        }
+    }
+
+    /// `render` runs off the async threads too, and within the same reservation of memory.
+    async fn predict_file<T: Send + 'static>(
         &self,
         model: Arc<Model>,
         request: PredictRequest,
@@ -133,9 +151,13 @@ impl Service {
 
     /// A model that is in use stays loaded, and then costs no query.
     pub async fn model(&self, id: Uuid) -> Result<Arc<Model>> {
-        if let Some(model) = self.models.get(&id) {
-            return Ok(model);
+        match self.models.get(&id) {
+            Some(model) => Ok(model),
+            None => Box::pin(self.load_model(id)).await,
         }
+    }
+
+    async fn load_model(&self, id: Uuid) -> Result<Arc<Model>> {
         let _loading = self.loading_model.lock().await;
         if let Some(model) = self.models.get(&id) {
             return Ok(model);

@@ -147,6 +147,11 @@ impl Upload {
         self.hash
     }
 
+    /// Unless it was too large to keep in memory.
+    pub(super) fn bytes(&self) -> Option<&[u8]> {
+        if let Content::Memory(bytes) = &self.content { Some(bytes) } else { None }
+    }
+
     /// Removing a large file takes a while, which `work` need not wait for.
     fn discard_during<T>(self, work: impl FnOnce() -> T) -> T {
         std::thread::scope(|scope| {

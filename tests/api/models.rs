@@ -36,6 +36,12 @@ fn json_rows_files_and_forms_get_the_same_predictions() {
         server.send("POST", &path(&job, "/predict"), &[FORM], form(&[("file", PENGUINS)]));
     assert_eq!((&as_json, &as_form.ok()), (&answer, &answer));
 
+    // One row alone takes a short cut. The fourth is nearly all gaps.
+    for row in [0, 3, 343] {
+        let alone = server.post(&path(&job, "/predict"), &json!({"rows": [rows[row]]})).ok();
+        assert_eq!(alone["probabilities"], json!([answer["probabilities"][row]]));
+    }
+
     let as_csv = csv_rows(&server.send("POST", &path(&job, "/predict"), &[CSV], PENGUINS));
     assert_eq!(
         as_csv[0].join(" "),

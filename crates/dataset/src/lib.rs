@@ -16,6 +16,7 @@ use std::path::Path;
 pub use cell::missing::ALWAYS_MISSING;
 pub use error::{Error, ErrorKind, Warning, counted, listed, quoted};
 use format::Input;
+pub use format::{Cell, read_clean_rows};
 use options::Settings;
 pub use options::{Format, Limits, ReadOptions};
 pub use table::{ColumnProfile, ColumnType, Labels, MISSING, Reading, Table, Values};

@@ -13,7 +13,7 @@ use crate::format::Delimiter;
 use crate::{Error, Reading};
 
 /// Overrides of what would be detected.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ReadOptions {
     /// One character, or `comma`, `semicolon`, `tab`, `pipe` or `space` (runs of spaces).

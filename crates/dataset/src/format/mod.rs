@@ -16,6 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use csv::Delimiter;
 pub use input::Input;
+pub use json::clean::{Cell, read_clean_rows};
 use text::TextInput;
 
 use crate::options::Settings;

@@ -82,7 +82,7 @@ impl Step {
         if let Self::OneHot { levels } = self { levels.len() } else { 1 }
     }
 
-    fn of_numbers(&self, values: &[f64], rows: &[u32]) -> Vec<f32> {
+    pub fn of_numbers(&self, values: &[f64], rows: &[u32]) -> Vec<f32> {
         fn each(values: &[f64], rows: &[u32], encode: impl Fn(f64) -> f64) -> Vec<f32> {
             rows.iter().map(|&row| encode(values[row as usize]) as f32).collect()
         }

@@ -34,6 +34,21 @@ pub fn forward(
     }
 }
 
+/// The first row of [`forward`], to the bit, for an eighth of the work. The other rows are left alone.
+pub fn forward_one_row(
+    backend: Backend,
+    out: &mut [Lanes],
+    rows: usize,
+    inputs: &PackedRows,
+    weights: &PackedWeights,
+    bias: &[Lanes],
+) {
+    let operands = AlongRows { left: inputs, first_word: 0, right: weights.forward.strip(0) };
+    let (mut row, bias) = ([Lanes::ZERO; 2], [bias[0], bias[bias.len() - 1]]);
+    on_unit!(backend, unit => tiles::<_, 1, 2>(unit, &mut row, 1, 0, Some(&bias), &operands));
+    out.iter_mut().step_by(rows).zip(row).for_each(|(out, sums)| *out = sums);
+}
+
 /// `out = deltas · weightsᵀ`, for strip number `strip` of the inputs. `weights` is the whole layer.
 pub fn backward<W: AsRef<PackedWeights>>(
     backend: Backend,

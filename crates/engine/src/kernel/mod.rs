@@ -20,7 +20,7 @@ use fearless_simd::{Simd, SimdBase, f32x16};
 
 pub use convolve::{PackedImage, PackedPair, Window, convolve, convolve_gradient};
 pub use cpu::{FlushDenormals, prefetch};
-pub use matmul::{backward, forward, gradient};
+pub use matmul::{backward, forward, forward_one_row, gradient};
 pub use pack::{PackedColumns, PackedRows, PackedWeights, transpose};
 pub use unit::{Backend, peak_gflops};
 

@@ -166,6 +166,12 @@ proptest! {
             let (dx, dw) = (plain_dy.dot(&plain_w.t()), plain_x.t().dot(&plain_dy) * 2.0);
             for (strip, weights) in weights.iter().enumerate() {
                 assert_gives(strip_of(&y, strip, 0, padded), |out| forward(backend, out, padded, &x_rows, weights, &strip_of(&bias, strip, 0, 1)));
+                let [all, first] = [forward, forward_one_row].map(|product| {
+                    let mut out = strip_of(&y, strip, 0, padded).iter().map(|_| Lanes::ZERO).collect::<Vec<_>>();
+                    product(backend, &mut out, padded, &x_rows, weights, &strip_of(&bias, strip, 0, 1));
+                    out.into_iter().step_by(padded).collect::<Vec<_>>()
+                });
+                assert_eq!(all, first);
                 for panel in 0..inputs.div_ceil(LANES) {
                     let blocks = [(&x_columns, &dy_columns); 2].into_iter();
                     assert_gives(strip_of(&dw, strip, panel * LANES, LANES), |out| gradient(backend, out, blocks, panel..panel + 1, strip));

@@ -1,5 +1,6 @@
 //! A trained model, which is all data: the encoder's steps, the members' layers and a temperature.
 
+mod at_once;
 mod evaluate;
 mod fit;
 mod format;
@@ -28,6 +29,7 @@ pub struct Model {
 }
 
 /// In the order of the rows.
+#[derive(Debug, PartialEq)]
 pub enum Predictions {
     Numbers {
         values: Vec<f64>,
@@ -81,22 +83,30 @@ impl Model {
         self.check_threshold(threshold)?;
         let rows: Vec<u32> = (0..table.rows() as u32).collect();
         let (records, warnings) = self.encode(table, &rows)?;
-        let (outputs, target) = (self.outputs(&records, &rows, usize::MAX), &self.scorer.target);
+        Ok(self.predict_records(records, &rows, threshold, warnings))
+    }
+
+    fn predict_records(
+        &self,
+        records: Records,
+        rows: &[u32],
+        threshold: Option<f64>,
+        warnings: Vec<Warning>,
+    ) -> Predictions {
+        let (outputs, target) = (self.outputs(&records, rows, usize::MAX), &self.scorer.target);
         drop(records);
         if target.head() == Head::Regression {
-            return Ok(Predictions::Numbers {
-                values: outputs.column(0).map(|output| target.decode(output)).collect(),
-                warnings,
-            });
+            let values = outputs.column(0).map(|output| target.decode(output)).collect();
+            return Predictions::Numbers { values, warnings };
         }
         let probabilities = self.probabilities(outputs);
         let predicted = self.decide(&probabilities, threshold);
-        Ok(Predictions::Classes {
-            classes: target.classes.clone(),
-            predicted,
-            probabilities,
-            warnings,
-        })
+        Predictions::Classes { classes: target.classes.clone(), predicted, probabilities, warnings }
+    }
+
+    /// The multiply-adds that take one row through every member.
+    fn work_per_row(&self) -> usize {
+        self.members[0].architecture().work_per_row() * self.members.len()
     }
 
     fn encode(&self, table: &Table, rows: &[u32]) -> Result<(Records, Vec<Warning>), Error> {
@@ -108,8 +118,7 @@ impl Model {
     /// Before the temperature, on up to `threads` threads.
     pub(crate) fn outputs(&self, records: &Records, rows: &[u32], threads: usize) -> Outputs {
         let members: Vec<&Network> = self.members.iter().collect();
-        let work =
-            (members[0].architecture().work_per_row() * members.len()).saturating_mul(rows.len());
+        let work = self.work_per_row().saturating_mul(rows.len());
         let mut threads = threads.min(work / WORK_PER_THREAD);
         if threads > 1 {
             threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));

@@ -65,7 +65,9 @@ impl Network {
                 } else {
                     strip.vector(UnitVector::Bias)
                 };
-                kernel::forward(backend, sums, rows, &scratch.current, &strip.packed, bias);
+                let is_alone = batch.rows.len() == 1 && matches!(pass, Pass::Predicting);
+                let product = if is_alone { kernel::forward_one_row } else { kernel::forward };
+                product(backend, sums, rows, &scratch.current, &strip.packed, bias);
                 if layer.shape.levels > 0 {
                     lookup::forward(backend.level, strip, &scratch.entries, sums);
                 }

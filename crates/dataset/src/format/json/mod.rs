@@ -1,6 +1,7 @@
 //! JSON Lines, an array of objects, or an object that holds such an array, as `{"rows": […]}` does.
 //! The text is streamed: no tree of it is built.
 
+pub mod clean;
 mod loose;
 mod records;
 
