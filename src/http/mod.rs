@@ -14,6 +14,7 @@ mod listener;
 mod models;
 mod observe;
 mod openapi;
+mod page;
 mod plots;
 mod predictions;
 mod studies;
@@ -89,6 +90,7 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
         }));
     routes
         .merge(openapi::docs(description))
+        .merge(page::router())
         .fallback(error::unknown_route)
         .method_not_allowed_fallback(error::wrong_method)
         .layer(layers)

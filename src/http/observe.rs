@@ -12,11 +12,12 @@ use crate::domain::Problem;
 use crate::service::Service;
 
 const MAX_LOGGED_ID_BYTES: usize = 128;
-/// Called every few seconds by machines, so they are logged only when they fail.
-const QUIET_ROUTES: [&str; 6] = [
+/// Called every few seconds by machines, or by the dozen for the page, so logged only when they fail.
+const QUIET_ROUTES: [&str; 7] = [
     "/healthz",
     "/readyz",
     "/metrics",
+    "/page/{*path}",
     "/v1/workers/{id}/heartbeat",
     "/v1/workers/{id}/claim",
     "/v1/workers/{id}/report",

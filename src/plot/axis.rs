@@ -45,7 +45,9 @@ impl Axis {
 
     /// For 1, 2, … `last`.
     pub(super) fn counting(label: &str, last: usize) -> Self {
-        Self::spanning(label, [1.0, last.max(2) as f64], false, 1.0)
+        let mut axis = Self::spanning(label, [1.0, last.max(2) as f64], false, 1.0);
+        axis.ticks.retain(|tick| tick.at >= 1.0);
+        axis
     }
 
     /// For things in a row, which stand at 1, 2, … Crowded names are left out.

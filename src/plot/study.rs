@@ -145,13 +145,8 @@ fn search(result: &Value) -> Figure {
         let trials = jobs.iter().filter(move |job| (job.item["stopped_by"] == "pruned") == pruned);
         trials.filter_map(|job| job.loss("validation"))
     };
-    let mut steps: Vec<Point> = Vec::new();
-    for Point { x, y, .. } in jobs.iter().filter_map(|job| job.loss("validation")) {
-        let before = steps.last().map_or(y, |step| step.y);
-        steps.extend([Point::at(x, before), Point::at(x, before.min(y))]);
-    }
     let series = vec![
-        Series::new("Lowest so far", Role::Best, Mark::Line, steps),
+        lowest_so_far(&jobs),
         Series::new("Pruned", Role::Aside, Mark::Dots, trials(true)),
         Series::new("Run to the end", Role::Validation, Mark::Dots, trials(false)),
         best(&jobs, result, |label| format!("Best: {}", label.to_lowercase())),
@@ -167,7 +162,8 @@ fn improve(result: &Value) -> Figure {
         steps.filter_map(|job| job.loss("validation"))
     };
     let series = vec![
-        Series::new("Kept", Role::Validation, Mark::JoinedDots, steps(true)),
+        lowest_so_far(&jobs),
+        Series::new("Kept", Role::Validation, Mark::Dots, steps(true)),
         Series::new("Tried", Role::Aside, Mark::Dots, steps(false)),
         best(&jobs, result, |label| format!("Best: {}", label.to_lowercase())),
     ];
@@ -191,6 +187,15 @@ fn both_sides(jobs: &[Placed], mark: Mark) -> Vec<Series> {
         Series::new("Training", Role::Train, mark, losses("train")),
         Series::new("Validation", Role::Validation, mark, losses("validation")),
     ]
+}
+
+fn lowest_so_far(jobs: &[Placed]) -> Series {
+    let mut steps: Vec<Point> = Vec::new();
+    for Point { x, y, .. } in jobs.iter().filter_map(|job| job.loss("validation")) {
+        let before = steps.last().map_or(y, |step| step.y);
+        steps.extend([Point::at(x, before), Point::at(x, before.min(y))]);
+    }
+    Series::new("Lowest so far", Role::Best, Mark::Line, steps)
 }
 
 fn best(jobs: &[Placed], result: &Value, name: impl Fn(&str) -> String) -> Series {

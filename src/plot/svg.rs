@@ -36,7 +36,7 @@ impl Figure {
         area.draw_text(&self.title, &bold, (LEFT, 20))?;
         let mut chart = ChartBuilder::on(&area)
             .margin(14)
-            .margin_top(84)
+            .margin_top(96)
             .margin_right(30)
             .x_label_area_size(46)
             .y_label_area_size(76)
@@ -58,7 +58,7 @@ impl Figure {
             let (start, end) = (pixel(zone.from, top), pixel(zone.to, bottom));
             area.draw(&Rectangle::new([start, end], colour(zone.role).mix(0.1).filled()))?;
             if end.0 - start.0 > width(zone.name) {
-                let middle = (start.0.midpoint(end.0), start.1 + 14);
+                let middle = (start.0.midpoint(end.0), start.1 - 10);
                 area.draw_text(zone.name, &text(zone.role, HPos::Center), middle)?;
             }
         }
@@ -70,7 +70,7 @@ impl Figure {
         }
         if self.series.is_empty() {
             let middle = (SIZE.0 as i32 / 2, SIZE.1 as i32 / 2);
-            area.draw_text("Nothing to show yet", &text(Role::Aside, HPos::Center), middle)?;
+            area.draw_text("Nothing to show", &text(Role::Aside, HPos::Center), middle)?;
         }
         area.present()
     }

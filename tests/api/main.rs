@@ -17,6 +17,7 @@ mod harness;
 mod images;
 mod jobs;
 mod models;
+mod page;
 mod plots;
 mod splits;
 mod stopping;

@@ -59,7 +59,7 @@ fn what_has_not_run_or_has_failed_is_still_drawn() {
         routes.push(study_path(&study, "/curves.svg"));
     }
     for route in routes {
-        assert!(texts(&server.get(&route)).contains(&"Nothing to show yet".into()), "{route}");
+        assert!(texts(&server.get(&route)).contains(&"Nothing to show".into()), "{route}");
     }
 }
 

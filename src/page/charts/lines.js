@@ -1,0 +1,215 @@
+// Lines over epochs, on a canvas, so that their length hardly matters. Dragging zooms in.
+
+import { h, swap } from "../ui/dom.js";
+import { brief, count } from "../ui/format.js";
+import { colour } from "../ui/theme.js";
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+import { key, paintName } from "./frame.js";
+
+/**
+ * @typedef {object} Line
+ * @property {string} name
+ * @property {string | number} colour
+ * @property {(number | null)[]} values From epoch 1.
+ * @property {boolean} [dashed]
+ * @property {boolean} [faint]
+ * @property {number | null} [ringed] An epoch.
+ */
+/**
+ * @typedef {object} Drawing
+ * @property {string} title
+ * @property {Line[]} lines
+ * @property {boolean} log
+ * @property {(value: number | null | undefined) => string} format
+ * @property {number | null} [reference]
+ * @property {number | null} [bestEpoch]
+ */
+
+const FONT = "system-ui, sans-serif";
+
+export class LineChart {
+  #box = h("div", { class: "plot lines", role: "img" });
+  #legend = h("div", { class: "legend" });
+  #epoch = h("span", { class: "reading" });
+  /** @type {HTMLElement[]} */
+  #readings = [];
+  /** @type {uPlot | undefined} */
+  #plot;
+  /** @type {Drawing} */
+  #drawing = { title: "", lines: [], log: false, format: String };
+  /** What the plot was made for. Any other change only needs new data. */
+  #layout = "";
+  elements = [this.#box, this.#legend];
+
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    const resized = new ResizeObserver(() => this.#plot?.setSize(this.#size()));
+    resized.observe(this.#box);
+    addEventListener("themechange", () => ((this.#layout = ""), this.draw(this.#drawing)), {
+      signal,
+    });
+    signal.addEventListener("abort", () => {
+      resized.disconnect();
+      // The view stays on screen until the next is ready.
+      setTimeout(() => this.#plot?.destroy(), 1000);
+    });
+  }
+
+  /** @param {Drawing} drawing */
+  draw(drawing) {
+    this.#drawing = drawing;
+    const { title, lines, log } = drawing;
+    const length = Math.max(2, ...lines.map((line) => line.values.length));
+    const epochs = Array.from({ length }, (_, index) => index + 1);
+    /** @param {number | null | undefined} value */
+    const drawable = (value) => (value == null || (log && value <= 0) ? null : value);
+    const columns = lines.map(({ values }) => epochs.map((epoch) => drawable(values[epoch - 1])));
+
+    const layout = JSON.stringify([title, log, lines.map((line) => line.name)]);
+    if (this.#plot && layout === this.#layout) {
+      const { min = 1, max = 0 } = this.#plot.scales.x ?? {};
+      const isZoomed = min > 1 || max < this.#plot.data[0].length;
+      this.#plot.setData([epochs, ...columns], !isZoomed);
+      if (isZoomed) this.#plot.redraw();
+    } else {
+      this.#layout = layout;
+      this.#box.ariaLabel = title;
+      this.#plot?.destroy();
+      this.#drawLegend();
+      this.#plot = new uPlot(this.#options(), [epochs, ...columns], this.#box);
+    }
+    this.#read();
+  }
+
+  #size() {
+    // It has no size while it is hidden.
+    const { clientWidth, clientHeight } = this.#box;
+    return { width: clientWidth || 300, height: clientHeight || 300 };
+  }
+
+  /** @returns {uPlot.Options} */
+  #options() {
+    const { lines, log } = this.#drawing;
+    const [muted, grid, best] = [colour("muted"), colour("line"), colour("best")];
+    const axis = { stroke: muted, font: `12px ${FONT}`, ticks: { show: false } };
+    /** @type {uPlot.Range.Function} */
+    const range = (_, least, most) => {
+      const reference = this.#drawing.reference || undefined;
+      if (least == null) return log ? [0.1, 1] : [0, 1];
+      const [low, high] = [Math.min(least, reference ?? least), Math.max(most, reference ?? most)];
+      return log ? uPlot.rangeLog(low, high, 10, false) : uPlot.rangeNum(low, high, 0.08, true);
+    };
+    return {
+      ...this.#size(),
+      padding: [12, 14, 0, 0],
+      legend: { show: false },
+      cursor: { y: false },
+      scales: { x: { time: false }, y: { distr: log ? 3 : 1, range } },
+      axes: [
+        {
+          ...axis,
+          label: "Epoch",
+          labelFont: axis.font,
+          labelSize: 16,
+          size: 28,
+          space: 64,
+          grid: { show: false },
+          incrs: [1, 10, 100, 1e3, 1e4, 1e5].flatMap((power) => [power, 2 * power, 5 * power]),
+        },
+        {
+          ...axis,
+          grid: { stroke: grid, width: 1 },
+          space: log ? 20 : 44,
+          values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : brief(tick))),
+          size: (_, labels) => 14 + 7 * Math.max(3, ...(labels ?? []).map((text) => text.length)),
+        },
+      ],
+      series: [
+        {},
+        ...lines.map((line) => ({
+          stroke: colour(paintName(line.colour)),
+          width: line.faint || line.dashed ? 1.5 : 2,
+          alpha: line.faint ? 0.5 : 1,
+          dash: line.dashed ? [5 * devicePixelRatio, 4 * devicePixelRatio] : undefined,
+          points: { space: 24, size: 5, fill: colour(paintName(line.colour)) },
+        })),
+      ],
+      hooks: {
+        draw: [(plot) => this.#drawMarks(plot, muted, best)],
+        setCursor: [() => this.#read()],
+      },
+    };
+  }
+
+  /**
+   * The reference, the best epoch, and each line's ring.
+   * @type {(plot: uPlot, muted: string, best: string) => void}
+   */
+  #drawMarks(plot, muted, best) {
+    const { lines, reference, bestEpoch, format } = this.#drawing;
+    const [{ ctx, bbox }, px] = [plot, devicePixelRatio];
+    const [right, bottom] = [bbox.left + bbox.width, bbox.top + bbox.height];
+    /** @type {(stroke: string, from: [number, number], to: [number, number]) => void} */
+    const rule = (stroke, from, to) => {
+      ctx.strokeStyle = ctx.fillStyle = stroke;
+      ctx.stroke(new Path2D(`M${from} L${to}`));
+    };
+    ctx.save();
+    Object.assign(ctx, { font: `${12 * px}px ${FONT}`, lineWidth: px, textBaseline: "bottom" });
+    ctx.setLineDash([4 * px, 4 * px]);
+    const level = reference == null ? NaN : plot.valToPos(reference, "y", true);
+    if (level >= bbox.top && level <= bottom) {
+      rule(muted, [bbox.left, level], [right, level]);
+      ctx.textAlign = "right";
+      ctx.fillText(`Reference ${format(reference)}`, right, level - 4 * px);
+    }
+    const x = bestEpoch ? plot.valToPos(bestEpoch, "x", true) : NaN;
+    if (bestEpoch && x >= bbox.left - 1 && x <= right + 1) {
+      rule(best, [x, bbox.top], [x, bottom]);
+      const isLate = x > right - 130 * px;
+      ctx.textAlign = isLate ? "right" : "left";
+      ctx.fillText(
+        `Best epoch ${count(bestEpoch)}`,
+        x + (isLate ? -6 : 6) * px,
+        bbox.top + 16 * px,
+      );
+    }
+    ctx.setLineDash([]);
+    ctx.lineWidth = 2 * px;
+    lines.forEach(({ ringed, values, colour: name }, index) => {
+      const value = ringed && plot.series[index + 1]?.show ? values[ringed - 1] : null;
+      const at = plot.valToPos(ringed ?? 0, "x", true);
+      if (value == null || at < bbox.left - 1 || at > right + 1) return;
+      ctx.strokeStyle = colour(paintName(name));
+      ctx.beginPath();
+      ctx.arc(at, plot.valToPos(value, "y", true), 5 * px, 0, 2 * Math.PI);
+      ctx.stroke();
+    });
+    ctx.restore();
+  }
+
+  #drawLegend() {
+    this.#readings = this.#drawing.lines.map(() => h("b", { class: "reading" }));
+    const buttons = this.#drawing.lines.map((line, index) => {
+      const mark = `${line.dashed ? "dashes" : "line"} ${line.faint ? "faint" : ""}`;
+      const content = [key(line.name, line.colour, mark), this.#readings[index]];
+      const button = h("button", { class: "quiet", "aria-pressed": "true" }, content);
+      button.addEventListener("click", () => {
+        const show = button.ariaPressed !== "true";
+        button.ariaPressed = `${show}`;
+        this.#plot?.setSeries(index + 1, { show });
+      });
+      return button;
+    });
+    swap(this.#legend, this.#epoch, buttons);
+  }
+
+  /** Shows the values under the pointer, or else each line's last. */
+  #read() {
+    const [{ lines, format }, index] = [this.#drawing, this.#plot?.cursor.idx];
+    this.#epoch.textContent = index == null ? "Last epoch" : `Epoch ${count(index + 1)}`;
+    this.#readings.forEach((reading, at) => {
+      reading.textContent = format(lines[at]?.values.at(index ?? -1));
+    });
+  }
+}
