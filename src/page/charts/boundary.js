@@ -4,7 +4,8 @@ import { post } from "../api/client.js";
 import { h, svg } from "../ui/dom.js";
 import { figure } from "../ui/format.js";
 import { colour } from "../ui/theme.js";
-import { PALETTE_SIZE, frame, key, legend, linearAxis, paint, paintName } from "./frame.js";
+import { PALETTE_SIZE, frame, key, legend, paint, paintName } from "./frame.js";
+import { linearAxis } from "./scales.js";
 /** @import { Axis, Fit, Predictions, Sample } from "../api/types.js" */
 
 /** Predictions along each side. The browser smooths between them. */
@@ -34,9 +35,9 @@ export async function boundaryChart(jobId, fit, signal) {
   /** @type {Predictions} */
   const { predictions, probabilities } = await post(`/jobs/${jobId}/predict`, { rows }, { signal });
 
-  // A number is shown by its side of the middle of the targets, and by how far it is from there.
-  const targets = seen.map((row) => row.actual);
-  const [least, most] = [Math.min(...targets), Math.max(...targets)];
+  // A number is shown by its side of the targets' middle, and by how far it is from there.
+  const targets = seen.map((row) => row.actual).sort((a, b) => a - b);
+  const [least, most] = [0.05, 0.95].map((share) => targets[Math.floor(share * targets.length)]);
   /** @type {(value: number) => [hue: number, strength: number]} */
   const shade = (value) => {
     const offset = (2 * (value - least)) / (most - least || 1) - 1;
@@ -56,7 +57,9 @@ export async function boundaryChart(jobId, fit, signal) {
     const ground = svg("image", { href, x: left, y: top, ...size, preserveAspectRatio: "none" });
     return [ground, dots(train, "filled"), dots(validation, "hollow")];
   });
-  const names = probabilities ? fit.classes : [least, most].map((end) => `Towards ${figure(end)}`);
+  const names = probabilities
+    ? fit.classes
+    : [`${figure(least)} or less`, `${figure(most)} or more`];
   const sides = [key("Training", "aside", "dots"), key("Validation", "aside", "rings")];
   return [plot, legend([...names.map((name, hue) => key(name, hue, "bars")), ...sides])];
 }

@@ -4,7 +4,7 @@ import { h } from "../ui/dom.js";
 import { count, figure, percent } from "../ui/format.js";
 import { clipped, hint, scrolling, table } from "../ui/parts.js";
 import { figureChart } from "./figure.js";
-import { linearAxis } from "./frame.js";
+import { linearAxis } from "./scales.js";
 /** @import { Evaluation, Sample } from "../api/types.js" */
 
 /** With more classes than this, the commonest mistakes say more than the whole matrix. */

@@ -53,9 +53,9 @@ function drawPoint({ name, mark }, point, x, y) {
   };
   const [low, high] = (interval ?? []).map(y);
   const range = interval ? ` (${interval.map(figure).join(" to ")})` : "";
-  const about = `${point.label ?? figure(point.x)} · ${name}: ${figure(point.y)}${range}`;
+  const place = point.label ? `${point.label} · ${name}:` : `${figure(point.x)},`;
   const shapes = [
-    svg("title", {}, about),
+    svg("title", {}, `${place} ${figure(point.y)}${range}`),
     mark === "bars" && bar(),
     interval && svg("path", { d: `M${cx - 5} ${low}h10m-5 0V${high}m-5 0h10` }),
     svg("circle", { cx, cy, r }),

@@ -1,14 +1,12 @@
 // The axes of an SVG plot, drawn at the width of its box so that text keeps its size.
 
 import { h, svg, swap } from "../ui/dom.js";
-import { brief } from "../ui/format.js";
 /** @import { Axis } from "../api/types.js" */
 /** @import { Child } from "../ui/dom.js" */
 
 /** @typedef {(value: number) => number} Scale From a value to a pixel. */
 
 const PIXELS_PER_CHAR = 7;
-const MAX_TICKS = 7;
 
 /**
  * @param {{title: string, x: Axis, y: Axis, height?: number}} plot
@@ -57,20 +55,6 @@ const widest = (axis) => PIXELS_PER_CHAR * Math.max(1, ...axis.ticks.map((t) => 
 function scale({ range: [low, high], log }, start, end) {
   const warp = log ? Math.log : Number;
   return (value) => start + ((warp(value) - warp(low)) / (warp(high) - warp(low))) * (end - start);
-}
-
-/** An axis around `values`, with round ticks. @type {(label: string, values: number[]) => Axis} */
-export function linearAxis(label, values) {
-  const [least, most] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
-  const margin = 0.05 * (most - least || Math.abs(most) || 1);
-  const [low, high] = [least - margin, most + margin];
-  const leastStep = (high - low) / MAX_TICKS;
-  const power = 10 ** Math.floor(Math.log10(leastStep));
-  const step = power * ([1, 2, 5].find((multiple) => multiple * power >= leastStep) ?? 10);
-  const ticks = Array.from({ length: MAX_TICKS + 1 }, (_, i) => (Math.ceil(low / step) + i) * step)
-    .filter((at) => at <= high)
-    .map((at) => ({ at, label: brief(at) }));
-  return { label, range: [low, high], log: false, ticks };
 }
 
 /** The colour of a role, or of a place in the palette. @param {string | number} name */

@@ -5,6 +5,7 @@ import { brief, count } from "../ui/format.js";
 import { colour } from "../ui/theme.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { key, paintName } from "./frame.js";
+import { LOG_WARP, linearWarp, padded } from "./scales.js";
 
 /**
  * @typedef {object} Line
@@ -27,6 +28,9 @@ import { key, paintName } from "./frame.js";
 
 const FONT = "system-ui, sans-serif";
 
+/** @type {(most: number, value: number | null) => number} */
+const larger = (most, value) => Math.max(most, Math.abs(value ?? 0));
+
 export class LineChart {
   #box = h("div", { class: "plot lines", role: "img" });
   #legend = h("div", { class: "legend" });
@@ -39,6 +43,7 @@ export class LineChart {
   #drawing = { title: "", lines: [], log: false, format: String };
   /** What the plot was made for. Any other change only needs new data. */
   #layout = "";
+  #warp = LOG_WARP;
   elements = [this.#box, this.#legend];
 
   /** @param {AbortSignal} signal */
@@ -61,16 +66,17 @@ export class LineChart {
     const { title, lines, log } = drawing;
     const length = Math.max(2, ...lines.map((line) => line.values.length));
     const epochs = Array.from({ length }, (_, index) => index + 1);
-    /** @param {number | null | undefined} value */
-    const drawable = (value) => (value == null || (log && value <= 0) ? null : value);
-    const columns = lines.map(({ values }) => epochs.map((epoch) => drawable(values[epoch - 1])));
+    const largest = lines.flatMap(({ values }) => values).reduce(larger, drawing.reference ?? 0);
+    const { height } = (this.#warp = log ? LOG_WARP : linearWarp(largest));
+    const columns = lines.map(({ values }) => epochs.map((epoch) => height(values[epoch - 1])));
 
     const layout = JSON.stringify([title, log, lines.map((line) => line.name)]);
     if (this.#plot && layout === this.#layout) {
       const { min = 1, max = 0 } = this.#plot.scales.x ?? {};
       const isZoomed = min > 1 || max < this.#plot.data[0].length;
       this.#plot.setData([epochs, ...columns], !isZoomed);
-      if (isZoomed) this.#plot.redraw();
+      // This also fits the heights to what is in view.
+      if (isZoomed) this.#plot.setScale("x", { min, max });
     } else {
       this.#layout = layout;
       this.#box.ariaLabel = title;
@@ -89,22 +95,21 @@ export class LineChart {
 
   /** @returns {uPlot.Options} */
   #options() {
-    const { lines, log } = this.#drawing;
+    const { lines } = this.#drawing;
     const [muted, grid, best] = [colour("muted"), colour("line"), colour("best")];
     const axis = { stroke: muted, font: `12px ${FONT}`, ticks: { show: false } };
     /** @type {uPlot.Range.Function} */
     const range = (_, least, most) => {
-      const reference = this.#drawing.reference || undefined;
-      if (least == null) return log ? [0.1, 1] : [0, 1];
-      const [low, high] = [Math.min(least, reference ?? least), Math.max(most, reference ?? most)];
-      return log ? uPlot.rangeLog(low, high, 10, false) : uPlot.rangeNum(low, high, 0.08, true);
+      if (least == null) return [0, 1];
+      const reference = this.#warp.height(this.#drawing.reference) ?? least;
+      return padded(Math.min(least, reference), Math.max(most, reference));
     };
     return {
       ...this.#size(),
       padding: [12, 14, 0, 0],
       legend: { show: false },
       cursor: { y: false },
-      scales: { x: { time: false }, y: { distr: log ? 3 : 1, range } },
+      scales: { x: { time: false }, y: { range } },
       axes: [
         {
           ...axis,
@@ -119,8 +124,8 @@ export class LineChart {
         {
           ...axis,
           grid: { stroke: grid, width: 1 },
-          space: log ? 20 : 44,
-          values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : brief(tick))),
+          splits: (_, __, low, high) => this.#warp.ticks(low, high),
+          values: (_, ticks) => ticks.map((tick) => brief(this.#warp.value(tick))),
           size: (_, labels) => 14 + 7 * Math.max(3, ...(labels ?? []).map((text) => text.length)),
         },
       ],
@@ -157,7 +162,7 @@ export class LineChart {
     ctx.save();
     Object.assign(ctx, { font: `${12 * px}px ${FONT}`, lineWidth: px, textBaseline: "bottom" });
     ctx.setLineDash([4 * px, 4 * px]);
-    const level = reference == null ? NaN : plot.valToPos(reference, "y", true);
+    const level = plot.valToPos(this.#warp.height(reference) ?? NaN, "y", true);
     if (level >= bbox.top && level <= bottom) {
       rule(muted, [bbox.left, level], [right, level]);
       ctx.textAlign = "right";
@@ -176,8 +181,9 @@ export class LineChart {
     }
     ctx.setLineDash([]);
     ctx.lineWidth = 2 * px;
-    lines.forEach(({ ringed, values, colour: name }, index) => {
-      const value = ringed && plot.series[index + 1]?.show ? values[ringed - 1] : null;
+    lines.forEach(({ ringed, colour: name }, index) => {
+      const value =
+        ringed && plot.series[index + 1]?.show ? plot.data[index + 1]?.[ringed - 1] : null;
       const at = plot.valToPos(ringed ?? 0, "x", true);
       if (value == null || at < bbox.left - 1 || at > right + 1) return;
       ctx.strokeStyle = colour(paintName(name));

@@ -3,7 +3,8 @@
 import { h } from "../ui/dom.js";
 import { figure, words } from "../ui/format.js";
 import { badge } from "../ui/parts.js";
-import { linearAxis, paint } from "./frame.js";
+import { paint } from "./frame.js";
+import { linearAxis } from "./scales.js";
 /** @import { Diagnosis, Gap } from "../api/types.js" */
 /** @import { Child } from "../ui/dom.js" */
 

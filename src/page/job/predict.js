@@ -1,13 +1,13 @@
 // Predictions for a dropped file.
 
-import { post } from "../api/client.js";
+import { post, queryString } from "../api/client.js";
 import { readingOptions } from "../dataset/reading.js";
 import { h } from "../ui/dom.js";
 import { count, figure, percent } from "../ui/format.js";
 import { dropZone, field } from "../ui/inputs.js";
 import { card, clipped, hint, notes, table } from "../ui/parts.js";
 import { download, load } from "../ui/waiting.js";
-/** @import { Job, Predictions } from "../api/types.js" */
+/** @import { Job, Json, Predictions } from "../api/types.js" */
 
 const SHOWN_ROWS = 10;
 
@@ -18,13 +18,13 @@ export function predictCard({ id, spec, result }) {
   const keep = h("input", { placeholder: "None" });
   const threshold = h("input", { placeholder: "0.5", inputmode: "decimal" });
   const best = result?.best_threshold;
-  /** @type {File | undefined} */
+  const chosen = () => ({ ...options.values(), keep: keep.value, threshold: threshold.value });
+  /** @type {{file: File, query: Json} | undefined} */
   let latest;
 
   /** @param {File} file */
   const predict = (file) => {
-    latest = file;
-    const query = { ...options.values(), keep: keep.value, threshold: threshold.value };
+    const { query } = (latest = { file, query: chosen() });
     const content = async () => {
       /** @type {Predictions} */
       const answer = await post(path, file, { query }).catch(options.blame);
@@ -35,9 +35,13 @@ export function predictCard({ id, spec, result }) {
     };
     load(content, `Predicting for ${file.name}…`, outcome);
   };
+  // An input also reports its change on losing the focus, which may be after the drop that used it.
+  const onchange = () => {
+    if (latest && queryString(latest.query) !== queryString(chosen())) predict(latest.file);
+  };
   const fields = h(
     "div",
-    { class: "fields even", onchange: () => latest && predict(latest) },
+    { class: "fields even", onchange },
     field("Columns to keep", keep, "Such as an id, to stand beside each prediction"),
     best != null &&
       field("Threshold", threshold, `${figure(best)} gives the best F1 on the validation rows`),
