@@ -74,6 +74,7 @@ for (const [colorScheme, width] of [
       `/jobs/${other}?over=${job.id}`,
       `/compare?jobs=${job.id},${other}`,
       "/studies",
+      "/workers",
       `/studies/${study.id}`,
     ]) {
       await visit(path);

@@ -107,3 +107,16 @@ test("a study's plot fills in while it runs, and it can be stopped and deleted",
   await press("Delete the study");
   await see("No studies yet");
 });
+
+test("the workers' view shows who is running what", async (t) => {
+  const { service, page, visit, see, shownId } = await open(t, browser, {
+    flags: ["--workers", "1"],
+  });
+  await visit("/workers");
+  await see("0 of 1 slot busy");
+  const { id } = await service.post("/jobs", endlessJob(await service.upload(PENGUINS)));
+  await see("1 of 1 slot busy");
+  await see(/^Epoch [1-9][\d,]* of 1,000,000$/);
+  await page.getByRole("link", { name: "endless" }).click();
+  assert.equal(await shownId("jobs"), id);
+});

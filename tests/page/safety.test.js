@@ -158,7 +158,7 @@ test("what failed, is gone or cannot be reached says so", async (t) => {
 
   await service.call("DELETE", `/datasets/${dataset}`);
   await visit(`/jobs/${finished.id}?over=${running.id}`);
-  await see("A deleted dataset");
+  await see("a deleted dataset");
   await card("Confusion matrix").getByText("was deleted").waitFor();
 
   await service.kill();

@@ -28,6 +28,12 @@ export class Problem extends Error {
   }
 }
 
+/** For `catch`: what has been deleted is no failure. @param {Problem} error */
+export function unlessGone(error) {
+  if (error.status !== 404) throw error;
+  return undefined;
+}
+
 /** @param {Json} values */
 export function queryString(values) {
   const given = Object.entries(values).filter(([, value]) => (value ?? "") !== "");

@@ -1,6 +1,6 @@
 // What to call datasets and jobs.
 
-import { get } from "./client.js";
+import { get, unlessGone } from "./client.js";
 /** @import { Dataset, Job } from "./types.js" */
 
 /** Ids begin with the time, so it is their ends that differ. @param {string} id */
@@ -12,7 +12,7 @@ export const datasetName = (dataset) => dataset.name || `Dataset ${shortId(datas
 /** @param {Job} job */
 export const jobName = (job) => job.spec.name || `Job ${shortId(job.id)}`;
 
-/** A dataset's name never changes. @type {Map<string, string>} */
+/** A dataset never changes. @type {Map<string, {name: string, kind?: string}>} */
 const known = new Map();
 
 /**
@@ -25,12 +25,15 @@ export async function datasetNames(ids, signal) {
   const lookups = [...new Set(ids)]
     .filter((id) => !known.has(id))
     .map(async (id) => {
-      const name = await get(`/datasets/${id}`, { signal }).then(datasetName, (error) => {
-        if (error.status !== 404) throw error;
-        return "A deleted dataset";
+      const dataset = await get(`/datasets/${id}`, { signal }).catch(unlessGone);
+      known.set(id, {
+        name: dataset ? datasetName(dataset) : "a deleted dataset",
+        kind: dataset?.kind,
       });
-      known.set(id, name);
     });
   await Promise.all(lookups);
-  return (id) => known.get(id) ?? shortId(id);
+  return (id) => known.get(id)?.name ?? shortId(id);
 }
+
+/** Once its name has been looked up. @param {string} id */
+export const isImageSet = (id) => known.get(id)?.kind === "images";

@@ -1,6 +1,7 @@
 // Predictions for a dropped file.
 
 import { post, queryString } from "../api/client.js";
+import { isImageSet } from "../api/names.js";
 import { readingOptions } from "../dataset/reading.js";
 import { h } from "../ui/dom.js";
 import { count, figure, percent } from "../ui/format.js";
@@ -18,13 +19,19 @@ export function predictCard({ id, spec, result }) {
   const keep = h("input", { placeholder: "None" });
   const threshold = h("input", { placeholder: "0.5", inputmode: "decimal" });
   const best = result?.best_threshold;
-  const chosen = () => ({ ...options.values(), keep: keep.value, threshold: threshold.value });
+  const takesImages = isImageSet(spec.dataset);
+  /** @param {File} file */
+  const chosen = (file) => ({
+    ...options.values(),
+    keep: keep.value || (takesImages && /\.zip$/i.test(file.name) ? "file" : ""),
+    threshold: threshold.value,
+  });
   /** @type {{file: File, query: Json} | undefined} */
   let latest;
 
   /** @param {File} file */
   const predict = (file) => {
-    const { query } = (latest = { file, query: chosen() });
+    const { query } = (latest = { file, query: chosen(file) });
     const content = async () => {
       /** @type {Predictions} */
       const answer = await post(path, file, { query }).catch(options.blame);
@@ -37,26 +44,27 @@ export function predictCard({ id, spec, result }) {
   };
   // An input also reports its change on losing the focus, which may be after the drop that used it.
   const onchange = () => {
-    if (latest && queryString(latest.query) !== queryString(chosen())) predict(latest.file);
+    if (latest && queryString(latest.query) !== queryString(chosen(latest.file)))
+      predict(latest.file);
   };
   const fields = h(
     "div",
     { class: "fields even", onchange },
-    field("Columns to keep", keep, "Such as an id, to stand beside each prediction"),
+    !takesImages &&
+      field("Columns to keep", keep, "Such as an id, to stand beside each prediction"),
     best != null &&
       field("Threshold", threshold, `${figure(best)} gives the best F1 on the validation rows`),
   );
-  const takes =
-    spec.target == null
-      ? "One PNG or JPEG, or a zip of them"
-      : "With the columns that it was trained on";
+  const takes = takesImages
+    ? "One PNG or JPEG, or a zip of them"
+    : "With the columns that it was trained on";
   return card(
     "Predict",
     null,
     dropZone("Drop a file to predict for", takes, predict),
     outcome,
     fields,
-    options.element,
+    !takesImages && options.element,
   );
 }
 

@@ -1,7 +1,7 @@
 // A job: its curves as they grow, then its diagnosis and its model. `?over=JOB` lays the curves over
 // those of an earlier job.
 
-import { get } from "../api/client.js";
+import { get, unlessGone } from "../api/client.js";
 import { SIDES, followTrace, hasEnded, readTrace } from "../api/follow.js";
 import { datasetNames, shortId } from "../api/names.js";
 import { curvesCard } from "../charts/curves.js";
@@ -26,7 +26,11 @@ import { download, load } from "../ui/waiting.js";
 /** @type {View} */
 export async function jobView(place) {
   const { id, query, signal } = place;
-  const [trace, earlier] = await Promise.all([readTrace(id, signal), readEarlier(query, signal)]);
+  const [over] = idsIn(query, "over");
+  const [trace, earlier] = await Promise.all([
+    readTrace(id, signal),
+    over ? readTrace(over, signal).catch(unlessGone) : undefined,
+  ]);
   const nameOf = await datasetNames([trace.job.spec.dataset], signal);
   /** @type {Diagnosis | undefined} */
   let diagnosis;
@@ -69,17 +73,6 @@ export async function jobView(place) {
     model,
     filesCard(trace.job),
   ];
-}
-
-/** One that has been deleted is left out, so that a shared link still shows its own job.
- * @type {(query: URLSearchParams, signal: AbortSignal) => Promise<Trace | undefined>} */
-async function readEarlier(query, signal) {
-  const [id] = idsIn(query, "over");
-  if (!id) return undefined;
-  return readTrace(id, signal).catch((error) => {
-    if (error.status !== 404) throw error;
-    return undefined;
-  });
 }
 
 /** @type {(trace: Trace, metric: string, faint: boolean) => Line[]} */

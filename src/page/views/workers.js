@@ -4,7 +4,7 @@ import { get } from "../api/client.js";
 import { repeat } from "../api/follow.js";
 import { shortId } from "../api/names.js";
 import { h, whenChanged } from "../ui/dom.js";
-import { count, moment } from "../ui/format.js";
+import { count } from "../ui/format.js";
 import { link } from "../ui/links.js";
 import { card, clipped, empty, facts, heading, hint } from "../ui/parts.js";
 import { progress } from "../ui/runs.js";
@@ -18,8 +18,9 @@ export async function workersView({ signal }) {
   const refresh = async () => {
     /** @type {Page<Worker>} */
     const { items } = await get("/workers", { signal });
+    const able = items.filter(({ slots }) => slots > 0);
     const nobody = "No worker is connected, so jobs will wait in the queue.";
-    show(items, () => (items.length ? items.map(workerCard) : empty(nobody)));
+    show(able, () => (able.length ? able.map(workerCard) : empty(nobody)));
   };
   await refresh();
   repeat(signal, 1000, refresh);
@@ -44,7 +45,7 @@ function workerCard({ name, remote, slots, version, last_seen_at, running }) {
     facts(
       remote ? "Remote" : "In the service itself",
       `version ${version}`,
-      remote && `seen ${moment(last_seen_at)}`,
+      remote && `last heard from at ${new Date(last_seen_at).toLocaleTimeString()}`,
     ),
     jobs.length ? jobs : hint("Idle."),
   );
