@@ -78,7 +78,7 @@ for (const [colorScheme, width] of [
       `/studies/${study.id}`,
     ]) {
       await visit(path);
-      await page.locator(`main[data-path="${path.split("?")[0]}"]`).waitFor();
+
       await settled(page);
       if (path === "/") await page.evaluate(axe.source);
       const { violations } = await page.evaluate(() => globalThis.axe.run({ preload: false }));

@@ -108,7 +108,11 @@ export async function open(test, browser, { window, ...settings } = {}) {
   return {
     service,
     page,
-    visit: (path) => page.goto(`${service.url}/#${path}`),
+    /** Waits for the view, unless the token's prompt comes first. */
+    async visit(path) {
+      await page.goto(`${service.url}/#${path}`);
+      await page.locator(`main[data-path="${path.split("?")[0]}"], dialog`).waitFor();
+    },
     card: (name) => page.getByRole("region", { name, exact: true }),
     press: (name) => page.getByRole("button", { name, exact: true }).click(),
     see: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),

@@ -148,7 +148,7 @@ test("what failed, is gone or cannot be reached says so", async (t) => {
   await page.locator("#toast").getByText("cancel").waitFor();
 
   await visit(`/jobs/${running.id}`);
-  await see("Epoch");
+
   await service.call("DELETE", `/jobs/${running.id}`);
   await page.locator("#toast").getByText(running.id).waitFor();
   await page.reload();

@@ -97,7 +97,7 @@ export class LineChart {
   #options() {
     const { lines } = this.#drawing;
     const [muted, grid, best] = [colour("muted"), colour("line"), colour("best")];
-    const axis = { stroke: muted, font: `12px ${FONT}`, ticks: { show: false } };
+    const axis = { stroke: muted, font: `12px ${FONT}`, ticks: { show: false }, gap: 8 };
     /** @type {uPlot.Range.Function} */
     const range = (_, least, most) => {
       if (least == null) return [0, 1];
@@ -126,7 +126,7 @@ export class LineChart {
           grid: { stroke: grid, width: 1 },
           splits: (_, __, low, high) => this.#warp.ticks(low, high),
           values: (_, ticks) => ticks.map((tick) => brief(this.#warp.value(tick))),
-          size: (_, labels) => 14 + 7 * Math.max(3, ...(labels ?? []).map((text) => text.length)),
+          size: (_, labels) => 18 + 7 * Math.max(3, ...(labels ?? []).map((text) => text.length)),
         },
       ],
       series: [

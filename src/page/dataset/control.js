@@ -13,20 +13,22 @@ const SWITCH = [
 ];
 
 export class Control {
-  #isSet = false;
-
   /** @param {Setting} setting */
   constructor({ path, label, input: kind, help }) {
     this.path = path;
     this.kind = kind;
     const options = kind === "switch" ? SWITCH : Array.isArray(kind) ? kind : null;
     this.input = options
-      ? select(options)
+      ? select(options, null, { class: "preset" })
       : h("input", { placeholder: UNKNOWN, autocomplete: "off", spellcheck: "false" });
     if (options)
       this.input.prepend(h("option", { value: "", hidden: true, selected: true }, UNKNOWN));
-    this.input.addEventListener("input", () => (this.#isSet = true));
+    this.input.addEventListener("input", () => this.input.classList.add("set"));
     this.element = field(label, this.input, help);
+  }
+
+  get #isSet() {
+    return this.input.classList.contains("set");
   }
 
   /** `undefined` leaves it to the preset. */
@@ -37,7 +39,7 @@ export class Control {
   }
 
   set value(value) {
-    this.#isSet = true;
+    this.input.classList.add("set");
     this.input.value = this.#spelled(value) || (this.kind === "text" ? "" : "null");
   }
 

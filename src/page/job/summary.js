@@ -68,17 +68,21 @@ export function changeSince(earlier, job) {
         ];
   const settings = flatten(job.spec);
   const paths = differences([earlier.spec, job.spec]).filter((path) => settings.has(path));
-  const changes = paths
-    .slice(0, MAX_CHANGES)
-    .map((path) => [" ", h("code", {}, `${path} = ${setting(settings.get(path))}`)]);
+  const changes = paths.map((path) => [
+    " ",
+    h("code", {}, `${path} = ${setting(settings.get(path))}`),
+  ]);
   return h(
     "p",
     { class: `notice ${gain === null ? "plain" : gain > 0 ? "good" : "warn"}` },
     outcome,
     clipped(jobName(earlier), link(`/jobs/${earlier.id}`)),
-    isComparable ? "." : ", which was scored on other rows.",
-    paths.length <= MAX_CHANGES && changes,
-    " ",
+    !isComparable && ", which was scored on other rows",
+    paths.length > 0 && [
+      ", with",
+      paths.length > MAX_CHANGES ? ` ${paths.length} settings changed` : changes,
+    ],
+    ". ",
     h("a", { href: link("/compare", { jobs: `${earlier.id},${job.id}` }) }, "Compare them"),
   );
 }

@@ -23,7 +23,7 @@ export const took = ({ started_at, finished_at }) =>
 
 /** @type {(job: Json, nameOf: (dataset: string) => string) => Children} */
 export const predicts = ({ target, dataset }, nameOf) => [
-  clipped(target ?? "label"),
+  h("b", {}, clipped(target ?? "label")),
   " in ",
   clipped(nameOf(dataset), link(`/datasets/${dataset}`)),
 ];
