@@ -23,6 +23,7 @@ export function askForToken() {
 
 function forget() {
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
+  signOutButton.hidden = true;
 }
 
 async function prompt() {
@@ -32,7 +33,7 @@ async function prompt() {
   const input = h("input", { type: "password", required: true, pattern: "[ -~]+" });
   const remember = h("input", { type: "checkbox" });
   const content = [
-    h("p", {}, "On its machine, ", h("code", {}, "fitwell token"), " prints the one that it made."),
+    h("p", {}, "If it made its own, ", h("code", {}, "fitwell token"), " prints it."),
     wasRefused && h("p", { class: "notice bad", role: "alert" }, "That token was refused."),
     h("label", { class: "field" }, "Token", input),
     h("label", { class: "check" }, remember, "Remember it in this browser"),

@@ -96,7 +96,7 @@ export class LineChart {
   /** @returns {uPlot.Options} */
   #options() {
     const { lines } = this.#drawing;
-    const [muted, grid, best] = [colour("muted"), colour("line"), colour("best")];
+    const [muted, grid, best, surface] = ["muted", "line", "best", "surface"].map(colour);
     const axis = { stroke: muted, font: `12px ${FONT}`, ticks: { show: false }, gap: 8 };
     /** @type {uPlot.Range.Function} */
     const range = (_, least, most) => {
@@ -134,13 +134,14 @@ export class LineChart {
         ...lines.map((line) => ({
           stroke: colour(paintName(line.colour)),
           width: line.faint || line.dashed ? 1.5 : 2,
+          pxAlign: 0,
           alpha: line.faint ? 0.5 : 1,
           dash: line.dashed ? [5 * devicePixelRatio, 4 * devicePixelRatio] : undefined,
           points: { space: 24, size: 5, fill: colour(paintName(line.colour)) },
         })),
       ],
       hooks: {
-        draw: [(plot) => this.#drawMarks(plot, muted, best)],
+        draw: [(plot) => this.#drawMarks(plot, { muted, best, surface })],
         setCursor: [() => this.#read()],
       },
     };
@@ -148,38 +149,42 @@ export class LineChart {
 
   /**
    * The reference, the best epoch, and each line's ring.
-   * @type {(plot: uPlot, muted: string, best: string) => void}
+   * @type {(plot: uPlot, colours: Record<"muted" | "best" | "surface", string>) => void}
    */
-  #drawMarks(plot, muted, best) {
+  #drawMarks(plot, { muted, best, surface }) {
     const { lines, reference, bestEpoch, format } = this.#drawing;
     const [{ ctx, bbox }, px] = [plot, devicePixelRatio];
     const [right, bottom] = [bbox.left + bbox.width, bbox.top + bbox.height];
-    /** @type {(stroke: string, from: [number, number], to: [number, number]) => void} */
-    const rule = (stroke, from, to) => {
-      ctx.strokeStyle = ctx.fillStyle = stroke;
+    /** @type {(strokeStyle: string, from: [number, number], to: [number, number]) => void} */
+    const rule = (strokeStyle, from, to) => {
+      Object.assign(ctx, { strokeStyle, fillStyle: strokeStyle, lineWidth: px });
+      ctx.setLineDash([4 * px, 4 * px]);
       ctx.stroke(new Path2D(`M${from} L${to}`));
+      ctx.setLineDash([]);
+    };
+    /**
+     * With a halo, so that it can be read across a curve.
+     * @type {(text: string, textAlign: string, x: number, y: number) => void}
+     */
+    const label = (text, textAlign, x, y) => {
+      Object.assign(ctx, { textAlign, strokeStyle: surface, lineWidth: 4 * px });
+      ctx.strokeText(text, x, y);
+      ctx.fillText(text, x, y);
     };
     ctx.save();
-    Object.assign(ctx, { font: `${12 * px}px ${FONT}`, lineWidth: px, textBaseline: "bottom" });
-    ctx.setLineDash([4 * px, 4 * px]);
+    Object.assign(ctx, { font: `${12 * px}px ${FONT}`, textBaseline: "middle", lineJoin: "round" });
     const level = plot.valToPos(this.#warp.height(reference) ?? NaN, "y", true);
     if (level >= bbox.top && level <= bottom) {
       rule(muted, [bbox.left, level], [right, level]);
-      ctx.textAlign = "right";
-      ctx.fillText(`Reference ${format(reference)}`, right, level - 4 * px);
+      // Below, since the validation loss runs just above it.
+      label(`Reference ${format(reference)}`, "right", right, level + 10 * px);
     }
     const x = bestEpoch ? plot.valToPos(bestEpoch, "x", true) : NaN;
     if (bestEpoch && x >= bbox.left - 1 && x <= right + 1) {
       rule(best, [x, bbox.top], [x, bottom]);
-      const isLate = x > right - 130 * px;
-      ctx.textAlign = isLate ? "right" : "left";
-      ctx.fillText(
-        `Best epoch ${count(bestEpoch)}`,
-        x + (isLate ? -6 : 6) * px,
-        bbox.top + 16 * px,
-      );
+      const [align, offset] = x > right - 130 * px ? ["right", -6] : ["left", 6];
+      label(`Best epoch ${count(bestEpoch)}`, align, x + offset * px, bbox.top + 8 * px);
     }
-    ctx.setLineDash([]);
     ctx.lineWidth = 2 * px;
     lines.forEach(({ ringed, colour: name }, index) => {
       const value =

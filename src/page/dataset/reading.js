@@ -43,7 +43,7 @@ export function readingOptions() {
 
 /** @param {Json} format */
 export const detected = ({ kind, compression, encoding, delimiter, header, sheet }) => [
-  `${kind}`.toUpperCase() + (compression ? ` in ${compression}` : ""),
+  kind !== "images" && `${kind}`.toUpperCase() + (compression ? ` in ${compression}` : ""),
   sheet && `sheet ${sheet}`,
   encoding?.toUpperCase(),
   delimiter && `split at ${DELIMITERS[delimiter] ?? delimiter}`,

@@ -20,7 +20,7 @@ export function augmentedCard({ id, spec }, signal) {
   };
   const used = Object.entries(spec.augmentation).filter(([, value]) => value);
   const about = used.length
-    ? "Each row is a training image, and then what training may see of it in one epoch or another."
+    ? "Each row starts with a training image. The rest is what an epoch may see of it."
     : "This job uses no augmentation, so training sees each image as it is.";
   const settings = used.map(([name, value]) => h("code", {}, `${name} = ${setting(value)}`));
   return card("Augmentation", settings, load(sheet), hint(about));
