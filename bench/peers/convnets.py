@@ -60,7 +60,7 @@ def _torch(bf16: bool, pixels: Any, labels: Any) -> Iterator[float]:
 
 
 def _jax(pixels: Any, labels: Any) -> Iterator[float]:
-    """A compiled step. Inside `lax.scan`, XLA runs a convolution no faster on the CPU."""
+    """A compiled step. It pools by reshaping, since XLA takes `reduce_window` back slowly."""
     import jax
     import jax.numpy as jnp
     import optax
@@ -93,9 +93,7 @@ def _jax(pixels: Any, labels: Any) -> Iterator[float]:
                 updated.append((0.9 * old[0] + 0.1 * mean, 0.9 * old[1] + 0.1 * variance))
             h = (h - mean) * (layer["gain"] * jax.lax.rsqrt(variance + 1e-5)) + layer["bias"]
             if h.ndim == 4:
-                h = jax.lax.reduce_window(
-                    h, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID"
-                )
+                h = h.reshape(len(h), h.shape[1] // 2, 2, h.shape[2] // 2, 2, -1).max((2, 4))
             h = jax.nn.relu(h)
         logits = h @ layers[-1]["weights"] + layers[-1]["bias"]
         loss = optax.softmax_cross_entropy_with_integer_labels(logits, y).mean()

@@ -8,10 +8,14 @@ use super::matmul::{FROM_ZERO, Operands, Tile, matmul};
 #[cfg(any(test, target_arch = "x86_64"))]
 use super::unit::Pairing;
 use super::unit::{Unit, on_unit};
-use super::{Backend, LANES, Lanes, PackedColumns, PackedWeights, TILE_ROWS};
+use super::{
+    Ahead, Backend, LANES, Lanes, PackedColumns, PackedWeights, TILE_ROWS, flat, flat_mut, zeros,
+};
 
 /// A gradient is summed over this many words at a time, so that both operands stay in the cache.
 const WORDS_PER_SWEEP: usize = 200;
+/// A cache line is fetched ahead for this many words summed, which is about what memory can deliver.
+const WORDS_PER_LINE_AHEAD: usize = 3;
 
 /// An image, and the square that slides over it.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +47,7 @@ impl Window {
 /// Planes of `[row][column][word]`, each within a border.
 struct Bordered {
     window: Window,
-    words: Vec<f32>,
+    words: Vec<Lanes>,
     pixel_words: usize,
     line_words: usize,
     /// Where the patch of each pixel of each plane starts.
@@ -62,7 +66,7 @@ impl Bordered {
         let corners = (0..planes * window.pixels()).map(corner).collect();
         Self {
             window,
-            words: vec![0.0; planes * plane_words + LANES],
+            words: zeros(planes * plane_words / LANES + 2),
             pixel_words,
             line_words,
             corners,
@@ -74,10 +78,12 @@ impl Bordered {
     #[inline(always)]
     fn fill(&mut self, plane: usize, vector: impl Fn(usize, usize) -> Lanes) {
         let center = self.window.kernel / 2 * (self.line_words + self.pixel_words);
-        let pixels = self.window.pixels();
+        let (pixels, vectors) = (self.window.pixels(), self.pixel_words.div_ceil(LANES));
+        let words = &mut flat_mut(&mut self.words)[center..];
         for (pixel, &corner) in self.corners[plane * pixels..][..pixels].iter().enumerate() {
-            for number in 0..self.pixel_words.div_ceil(LANES) {
-                self.words[corner as usize + center + number * LANES..][..LANES]
+            words[corner as usize..][..LANES].copy_from_slice(&vector(pixel, 0).0);
+            for number in 1..vectors {
+                words[corner as usize + number * LANES..][..LANES]
                     .copy_from_slice(&vector(pixel, number).0);
             }
         }
@@ -119,6 +125,10 @@ impl PackedPair {
         Self(Bordered::new(window, backend.words(2), window.channels))
     }
 
+    pub fn words(&self) -> &[Lanes] {
+        &self.0.words
+    }
+
     pub fn fill(&mut self, backend: Backend, images: [&[Lanes]; 2]) {
         let rows = self.0.window.rows();
         on_unit!(backend, unit =>
@@ -139,8 +149,9 @@ pub fn convolve(
     image: &PackedImage,
     weights: &PackedWeights,
     bias: &[Lanes],
+    ahead: &Ahead,
 ) {
-    let operands = AlongPatches { left: &image.0, right: weights.forward.strip(0) };
+    let operands = AlongPatches { left: &image.0, right: weights.forward.strip(0), ahead };
     matmul(backend, out, image.0.window.rows(), Some(bias), &operands);
 }
 
@@ -154,6 +165,7 @@ pub fn convolve_gradient(
     deltas: &PackedColumns,
     strip: usize,
     is_first: bool,
+    ahead: &Ahead,
 ) {
     let (left, [first, second]) = (&images.0, deltas.strip(strip));
     let chunk = out.len() / left.window.inputs().div_ceil(LANES);
@@ -163,7 +175,7 @@ pub fn convolve_gradient(
         let start = FROM_ZERO.filter(|_| is_first && index == 0);
         for (input_panel, values) in out.chunks_exact_mut(chunk).enumerate() {
             let first_input = input_panel * LANES;
-            let operands = DownPixels { left, corners, first_input, right: [first, second] };
+            let operands = DownPixels { left, corners, first_input, right: [first, second], ahead };
             matmul(backend, values, LANES, start, &operands);
         }
     }
@@ -173,6 +185,7 @@ pub fn convolve_gradient(
 struct AlongPatches<'a> {
     left: &'a Bordered,
     right: [&'a [Lanes]; 2],
+    ahead: &'a Ahead,
 }
 
 impl Operands for AlongPatches<'_> {
@@ -184,10 +197,12 @@ impl Operands for AlongPatches<'_> {
         let (image, [first, second]) = (self.left, self.right);
         let (corners, count) =
             (&image.corners[tile.first_row..][..ROWS], image.window.kernel * image.pixel_words);
+        let words = flat(&image.words);
         for line in 0..image.window.kernel {
-            let mut runs = [&image.words[..0]; ROWS];
+            self.ahead.fetch(count / WORDS_PER_LINE_AHEAD);
+            let mut runs = [&words[..0]; ROWS];
             for (run, &corner) in runs.iter_mut().zip(corners) {
-                *run = &image.words[corner as usize + line * image.line_words..][..count];
+                *run = &words[corner as usize + line * image.line_words..][..count];
             }
             let right = [&first[line * count..], &second[line * count..]];
             tile.add(
@@ -206,6 +221,7 @@ struct DownPixels<'a> {
     corners: &'a [u32],
     first_input: usize,
     right: [&'a [Lanes]; 2],
+    ahead: &'a Ahead,
 }
 
 impl Operands for DownPixels<'_> {
@@ -222,15 +238,18 @@ impl Operands for DownPixels<'_> {
         let (mut line, mut place) = (first / run, first % run);
         // Slices of one length share one bounds check.
         let reach = images.corners.last().map_or(0, |&corner| corner as usize + 1);
-        let mut shifted = [&images.words[..0]; ROWS];
+        let words = flat(&images.words);
+        let mut shifted = [&words[..0]; ROWS];
         for (row, shifted) in shifted.iter_mut().enumerate() {
-            *shifted = &images.words[line * images.line_words + place..][..reach];
+            *shifted = &words[line * images.line_words + place..][..reach];
             place += usize::from(first + row + 1 < inputs);
             if place == run {
                 (line, place) = (line + 1, 0);
             }
         }
         let corners = self.corners;
+        // In one go, more would fill the queue of loads and stall.
+        self.ahead.fetch((corners.len() / WORDS_PER_LINE_AHEAD).min(32));
         tile.add(
             #[inline(always)]
             |word, row| shifted[row][corners[word] as usize],

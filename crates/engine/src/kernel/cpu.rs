@@ -1,17 +1,55 @@
 //! Two things that only the CPU's own instructions can ask for: prefetching and flushing denormals.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
+
+const LINE_BYTES: usize = 64;
+
 /// Starts loading the cache lines of `values` into the second-level cache.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T]) {
+    prefetch_bytes(values.as_ptr().addr(), size_of_val(values));
+}
+
+#[inline(always)]
+fn prefetch_bytes(address: usize, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(values)).step_by(64) {
+    for offset in (0..bytes).step_by(LINE_BYTES) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         // SAFETY: SSE is part of x86-64, and a prefetch neither reads nor faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address + offset)) };
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = values;
+    let _ = (address, bytes);
+}
+
+/// Memory that is needed next. A long product fetches it a little at a time, when waiting is free.
+#[derive(Default)]
+pub struct Ahead {
+    /// The address and the bytes that are left of each stretch.
+    stretches: [Cell<(usize, usize)>; 6],
+    done: Cell<usize>,
+}
+
+impl Ahead {
+    /// Takes the first six. It borrows nothing, since it never reads them.
+    pub fn of<'a>(stretches: impl IntoIterator<Item = &'a [super::Lanes]>) -> Self {
+        let ahead = Self::default();
+        for (own, stretch) in ahead.stretches.iter().zip(stretches) {
+            own.set((stretch.as_ptr().addr(), size_of_val(stretch)));
+        }
+        ahead
+    }
+
+    #[inline(always)]
+    pub(super) fn fetch(&self, lines: usize) {
+        let Some(stretch) = self.stretches.get(self.done.get()) else { return };
+        let (address, left) = stretch.get();
+        let bytes = left.min(lines * LINE_BYTES);
+        prefetch_bytes(address, bytes);
+        stretch.set((address + bytes, left - bytes));
+        self.done.update(|done| done + usize::from(bytes == left));
+    }
 }
 
 /// While it lives, this thread treats denormal numbers as zero.

@@ -19,7 +19,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Simd, SimdBase, f32x16};
 
 pub use convolve::{PackedImage, PackedPair, Window, convolve, convolve_gradient};
-pub use cpu::{FlushDenormals, prefetch};
+pub use cpu::{Ahead, FlushDenormals, prefetch};
 pub use matmul::{backward, forward, forward_one_row, gradient};
 pub use pack::{PackedColumns, PackedRows, PackedWeights, transpose};
 pub use unit::{Backend, peak_gflops};

@@ -206,12 +206,12 @@ proptest! {
             paired_deltas.fill_pair(backend, [&panels(&deltas[0]), &panels(&deltas[1])], pixels);
             for (strip, weights) in packed_weights(backend, &w).iter().enumerate() {
                 assert_gives(strip_of(&y, strip, 0, rows), |out| {
-                    convolve(backend, out, &image, weights, &strip_of(&bias, strip, 0, 1));
+                    convolve(backend, out, &image, weights, &strip_of(&bias, strip, 0, 1), &Ahead::default());
                     out.chunks_mut(rows).for_each(|panel| panel[pixels..].fill(Lanes::ZERO));
                 });
                 let input_panels = 0..window.inputs().div_ceil(LANES);
                 assert_gives(input_panels.flat_map(|panel| strip_of(&dw, strip, panel * LANES, LANES)).collect(), |out| {
-                    [true, false].into_iter().for_each(|is_first| convolve_gradient(backend, out, &pair, &paired_deltas, strip, is_first));
+                    [true, false].into_iter().for_each(|is_first| convolve_gradient(backend, out, &pair, &paired_deltas, strip, is_first, &Ahead::default()));
                     let last = out.rchunks_mut(LANES).take(panels_in_strip(outputs, strip));
                     last.for_each(|panel| panel[(window.inputs() - 1) % LANES + 1..].fill(Lanes::ZERO));
                 });

@@ -119,12 +119,21 @@ impl ImageInput {
         [down, across]: [isize; 2],
         pixels: &mut [f32],
     ) {
-        let [_, width, channels] = self.shape;
-        for (row, line) in (0..).zip(pixels.chunks_exact_mut(width * channels)) {
-            for (column, pixel) in (0..).zip(line.chunks_exact_mut(channels)) {
-                let column = if is_flipped { width as isize - 1 - column } else { column };
-                let source = self.at(bytes, row - down, column - across);
-                pixel.iter_mut().zip(source).for_each(|(value, &byte)| *value = byte.into());
+        let [height, width, channels] = self.shape;
+        for (channel, &byte) in
+            self.background.iter().enumerate().filter(|_| (down, across) != (0, 0))
+        {
+            pixels[channel..].iter_mut().step_by(channels).for_each(|value| *value = byte.into());
+        }
+        let [to, from] = [across, -across].map(|offset| offset.max(0) as usize * channels);
+        for (row, line) in (-down..).zip(pixels.chunks_exact_mut(width * channels)) {
+            if (row as usize) < height {
+                let source = &bytes[row as usize * width * channels..][from..width * channels];
+                line[to..].iter_mut().zip(source).for_each(|(value, &byte)| *value = byte.into());
+            }
+            if is_flipped {
+                line.reverse();
+                line.chunks_exact_mut(channels).filter(|_| channels > 1).for_each(<[f32]>::reverse);
             }
         }
     }

@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::{ConvShape, pool};
 use crate::kernel::{
-    self, Backend, LANES, Lanes, PackedImage, PackedWeights, STRIP, Vector, panels_in_strip,
+    self, Ahead, Backend, LANES, Lanes, PackedImage, PackedWeights, STRIP, Vector, panels_in_strip,
 };
 use crate::network::LayerShape;
 use crate::network::activation::{self, Slopes};
@@ -67,29 +67,28 @@ impl ConvLayer {
         }
     }
 
-    /// Fills `sums`, and `peaks` if the layer pools.
     pub(super) fn convolve(
         &self,
         backend: Backend,
-        image: &[Lanes],
-        packed: &mut PackedImage,
+        image: &PackedImage,
         sums: &mut [Lanes],
-        peaks: &mut [Lanes],
+        ahead: &Ahead,
     ) {
-        let (shape, rows) = (&self.shape, self.shape.window.rows());
-        packed.fill(backend, image);
+        let rows = self.shape.window.rows();
         for strip in &self.strips {
             let sums = &mut sums[2 * strip.index * rows..][..strip.panels * rows];
-            let bias = if shape.normalized { &[Lanes::ZERO; 2] } else { strip.vector(Bias) };
-            kernel::convolve(backend, sums, packed, &strip.packed, bias);
-            if shape.pool == 1 {
-                continue;
-            }
-            dispatch!(backend.level, simd => for (panel, sums) in (2 * strip.index..).zip(sums.chunks_exact(rows)) {
-                let signs = Vector::splat(simd, 1.0).copysign(self.vector(Gain, panel).load(simd));
-                pool::forward(shape, signs, sums, &mut peaks[panel * shape.pooled().rows()..]);
-            });
+            let bias = if self.shape.normalized { &[Lanes::ZERO; 2] } else { strip.vector(Bias) };
+            kernel::convolve(backend, sums, image, &strip.packed, bias, ahead);
         }
+    }
+
+    /// It leaves `peaks` alone if the layer does not pool.
+    pub(super) fn pool(&self, level: Level, sums: &[Lanes], peaks: &mut [Lanes]) {
+        let (shape, pooled_rows) = (&self.shape, self.shape.pooled().rows());
+        dispatch!(level, simd => for panel in (0..shape.panels()).filter(|_| shape.pool > 1) {
+            let signs = Vector::splat(simd, 1.0).copysign(self.vector(Gain, panel).load(simd));
+            pool::forward(shape, signs, &sums[panel * shape.window.rows()..], &mut peaks[panel * pooled_rows..]);
+        });
     }
 
     /// From pooled sums to the next layer's inputs. `batch` holds the batch's statistics in training.
@@ -158,15 +157,14 @@ impl ConvLayer {
             let offset = found(batch, Bias, panel).load(simd) * scale * share;
             let slope = found(batch, Gain, panel).load(simd) * scale * inverse_deviation * share;
             let (sums, peak_deltas) = (&sums[panel * rows..], &peak_deltas[panel * pooled_rows..]);
-            if shape.pool == 1 {
-                for ((delta, sum), own) in deltas.iter_mut().zip(sums).zip(peak_deltas) {
-                    delta.store(own.load(simd).mul_add(scale, (sum.load(simd) - mean).mul_add(slope, offset)));
-                }
-            } else {
-                for (delta, sum) in deltas.iter_mut().zip(sums) {
-                    delta.store((sum.load(simd) - mean).mul_add(slope, offset));
-                }
-                pool::backward(shape, scale, [sums, &peaks[panel * pooled_rows..], peak_deltas], deltas);
+            let through_statistics = |sum: Vector<_>| (sum - mean).mul_add(slope, offset);
+            if shape.pool > 1 {
+                let kept = [sums, &peaks[panel * pooled_rows..], peak_deltas];
+                pool::backward(shape, scale, through_statistics, kept, deltas);
+                continue;
+            }
+            for ((delta, sum), own) in deltas.iter_mut().zip(sums).zip(peak_deltas) {
+                delta.store(own.load(simd).mul_add(scale, through_statistics(sum.load(simd))));
             }
         });
     }
@@ -178,12 +176,13 @@ impl ConvLayer {
         deltas: &[Lanes],
         packed: &mut PackedImage,
         input_deltas: &mut [Lanes],
+        ahead: &Ahead,
     ) {
         packed.fill(backend, deltas);
         for (out, weights) in
             input_deltas.chunks_mut(2 * self.shape.window.rows()).zip(&self.turned)
         {
-            kernel::convolve(backend, out, packed, weights, &[Lanes::ZERO; 2]);
+            kernel::convolve(backend, out, packed, weights, &[Lanes::ZERO; 2], ahead);
         }
     }
 

@@ -12,7 +12,7 @@ mod step;
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, LayerShape, Network, Records};
-use crate::kernel::{LANES, Lanes, PackedColumns, PackedImage, Window, zeros};
+use crate::kernel::{Ahead, LANES, Lanes, PackedColumns, PackedImage, Window, zeros};
 use crate::spec::Conv;
 
 pub use draw::ImageInput;
@@ -121,7 +121,7 @@ pub struct ImageScratch {
     drawn: [Vec<f32>; 2],
     /// A layer's inputs on the way forward, and its sums' deltas on the way back.
     pair: [Vec<Lanes>; 2],
-    /// When predicting, a layer's sums and pooled sums. In training, its outputs and their slopes.
+    /// Sums and peaks that are not kept, or a layer's outputs and their slopes.
     spare: [Vec<Lanes>; 2],
     layers: Vec<LayerScratch>,
     /// When predicting, what the dense layers get for a block of rows.
@@ -179,7 +179,9 @@ impl Network {
             input.scale(records.bytes_of(row), drawn);
             input.spread(drawn, image);
             for (layer, scratch) in self.convs.iter().zip(&mut *layers) {
-                layer.convolve(backend, image, &mut scratch.inputs, sums, peaks);
+                scratch.inputs.fill(backend, image);
+                layer.convolve(backend, &scratch.inputs, sums, &Ahead::default());
+                layer.pool(backend.level, sums, peaks);
                 let peaks = if layer.shape.pool > 1 { &peaks } else { &sums };
                 layer.activate(backend.level, activation, None, peaks, image);
             }

@@ -11,86 +11,99 @@ use crate::kernel::{Lanes, Vector};
 /// `signs` is 1 in the lanes that want the largest sum, and −1 in those that want the smallest.
 #[inline(always)]
 pub fn forward<S: Simd>(shape: &ConvShape, signs: Vector<S>, sums: &[Lanes], peaks: &mut [Lanes]) {
-    let simd = signs.simd;
-    each_square(
-        shape,
-        #[inline(always)]
-        |place, square| {
-            let mut peak = Vector::splat(simd, f32::NEG_INFINITY);
-            square.each_pixel(
-                #[inline(always)]
-                |pixel| peak = peak.max(sums[pixel].load(simd) * signs),
-            );
-            peaks[place].store(peak * signs);
-        },
-    );
+    let (side, width) = (shape.pool, shape.window.width);
+    let signed = |sum: &Lanes| sum.load(signs.simd) * signs;
+    let bands = sums[..shape.window.pixels()].chunks(side * width);
+    for (band, peaks) in bands.zip(peaks.chunks_mut(width.div_ceil(side))) {
+        if is_in_fours(side, width, band) {
+            let [upper, lower] = [0, width].map(|start| band[start..].as_chunks().0);
+            for ((peak, [a, b]), [c, d]) in peaks.iter_mut().zip(upper).zip(lower) {
+                peak.store(signed(a).max(signed(b)).max(signed(c).max(signed(d))) * signs);
+            }
+            continue;
+        }
+        for (column, peak) in peaks.iter_mut().enumerate() {
+            let mut highest = Vector::splat(signs.simd, f32::NEG_INFINITY);
+            for pixel in square(side, width, band, column) {
+                highest = highest.max(signed(&band[pixel]));
+            }
+            peak.store(highest * signs);
+        }
+    }
 }
 
-/// Adds `scale` times each peak's delta to the first pixel of its square that has the peak's sum.
+/// A pixel's delta is `own` of its sum. The first pixel of a square to have the peak's sum also gets
+/// `scale` times the peak's delta.
 #[inline(always)]
 pub fn backward<S: Simd>(
     shape: &ConvShape,
     scale: Vector<S>,
+    own: impl Fn(Vector<S>) -> Vector<S>,
     [sums, peaks, peak_deltas]: [&[Lanes]; 3],
     deltas: &mut [Lanes],
 ) {
-    let (simd, zero) = (scale.simd, Vector::splat(scale.simd, 0.0));
-    each_square(
-        shape,
-        #[inline(always)]
-        |place, square| {
-            let (peak, mut unspent) =
-                (peaks[place].load(simd), peak_deltas[place].load(simd) * scale);
-            square.each_pixel(
-                #[inline(always)]
-                |pixel| {
-                    let is_peak = sums[pixel].load(simd).simd_eq(peak);
-                    let delta = deltas[pixel].load(simd) + is_peak.select(unspent, zero);
-                    deltas[pixel].store(delta);
-                    unspent = is_peak.select(zero, unspent);
-                },
-            );
-        },
-    );
+    let (side, width, pooled_width) = (shape.pool, shape.window.width, shape.pooled().width);
+    let bands =
+        sums[..shape.window.pixels()].chunks(side * width).zip(deltas.chunks_mut(side * width));
+    let pooled = peaks.chunks(pooled_width).zip(peak_deltas.chunks(pooled_width));
+    for ((band, deltas), (peaks, peak_deltas)) in bands.zip(pooled) {
+        let peaks = peaks.iter().zip(peak_deltas);
+        if is_in_fours(side, width, band) {
+            let (upper, lower) = deltas.split_at_mut(width);
+            let upper = band.as_chunks().0.iter().zip(upper.as_chunks_mut::<2>().0);
+            let lower = band[width..].as_chunks().0.iter().zip(lower.as_chunks_mut::<2>().0);
+            for ((peak, ([a, b], upper)), ([c, d], lower)) in peaks.zip(upper).zip(lower) {
+                let mut peak = Peak::new(peak, scale);
+                upper[0].store(peak.delta_of(a, &own));
+                upper[1].store(peak.delta_of(b, &own));
+                lower[0].store(peak.delta_of(c, &own));
+                lower[1].store(peak.delta_of(d, &own));
+            }
+            continue;
+        }
+        for (column, peak) in peaks.enumerate() {
+            let mut peak = Peak::new(peak, scale);
+            for pixel in square(side, width, band, column) {
+                deltas[pixel].store(peak.delta_of(&band[pixel], &own));
+            }
+        }
+    }
 }
 
-struct Square {
-    first_pixel: usize,
-    height: usize,
-    width: usize,
-    image_width: usize,
+struct Peak<S: Simd> {
+    sum: Vector<S>,
+    unspent: Vector<S>,
 }
 
-impl Square {
+impl<S: Simd> Peak<S> {
     #[inline(always)]
-    fn each_pixel(&self, mut visit: impl FnMut(usize)) {
-        for row in 0..self.height {
-            for column in 0..self.width {
-                visit(self.first_pixel + row * self.image_width + column);
-            }
-        }
+    fn new((sum, delta): (&Lanes, &Lanes), scale: Vector<S>) -> Self {
+        Self { sum: sum.load(scale.simd), unspent: delta.load(scale.simd) * scale }
+    }
+
+    #[inline(always)]
+    fn delta_of(&mut self, sum: &Lanes, own: &impl Fn(Vector<S>) -> Vector<S>) -> Vector<S> {
+        let (sum, zero) = (sum.load(self.sum.simd), Vector::splat(self.sum.simd, 0.0));
+        let share = sum.simd_eq(self.sum).select(self.unspent, zero);
+        self.unspent -= share;
+        own(sum) + share
     }
 }
 
+/// The usual case, which takes a third of the time without indices.
 #[inline(always)]
-fn each_square(shape: &ConvShape, mut visit: impl FnMut(usize, Square)) {
-    let (side, image, pooled) = (shape.pool, shape.window, shape.pooled());
-    for row in 0..pooled.height {
-        for column in 0..pooled.width {
-            let (top, left, place) = (row * side, column * side, row * pooled.width + column);
-            let (height, width) = (side.min(image.height - top), side.min(image.width - left));
-            let square = Square {
-                first_pixel: top * image.width + left,
-                height,
-                width,
-                image_width: image.width,
-            };
-            // Constants unroll the usual case.
-            if (height, width) == (2, 2) {
-                visit(place, Square { height: 2, width: 2, ..square });
-            } else {
-                visit(place, square);
-            }
-        }
-    }
+fn is_in_fours(side: usize, width: usize, band: &[Lanes]) -> bool {
+    side == 2 && width.is_multiple_of(2) && band.len() == 2 * width
+}
+
+/// The pixels of square number `column` in a band of lines.
+#[inline(always)]
+fn square(
+    side: usize,
+    width: usize,
+    band: &[Lanes],
+    column: usize,
+) -> impl Iterator<Item = usize> + use<> {
+    let (left, right) = (column * side, width.min((column + 1) * side));
+    (0..band.len()).step_by(width).flat_map(move |line| line + left..line + right)
 }

@@ -6,8 +6,8 @@
 use fearless_simd::dispatch;
 
 use super::layer::Totals;
-use super::{ConvLayer, ConvShape, Features, ImageArchitecture, ImageInput, ImageScratch, lanes};
-use crate::kernel::{self, LANES, Lanes, PackedPair, flat, flat_mut, zeros};
+use super::{ConvLayer, Features, ImageArchitecture, ImageInput, ImageScratch, lanes};
+use crate::kernel::{self, Ahead, LANES, Lanes, PackedImage, PackedPair, flat, flat_mut, zeros};
 use crate::network::scratch::UnitVectors;
 use crate::network::step::{Crew, Lesson};
 use crate::network::strip::{StripState, UnitVector, clear_padding};
@@ -15,6 +15,8 @@ use crate::network::{Network, Trace, Update, norm};
 
 /// More would let more threads help, but each part has a gradient of its own to add up.
 const PARTS: usize = 8;
+/// Sums over no more inputs than this are quicker to work out again than to fetch from memory.
+const FEW_INPUTS: usize = 40;
 
 /// What a batch leaves on its way forward.
 pub struct ImageTrace {
@@ -31,10 +33,11 @@ pub struct ImageTrace {
 type Part = Vec<PartLayer>;
 
 struct PartLayer {
-    shape: ConvShape,
     inputs: Vec<PackedPair>,
-    /// For each image. Without pooling, the sums are the peaks.
+    /// For each image, unless they are the peaks or are worked out again from `images`.
     sums: Vec<Vec<Lanes>>,
+    images: Vec<PackedImage>,
+    /// For each image. Without pooling, these are its sums.
     peaks: Vec<Vec<Lanes>>,
     peak_deltas: Vec<Vec<Lanes>>,
     /// For each panel: of the sums on the way forward, and of their deltas on the way back.
@@ -46,21 +49,38 @@ struct PartLayer {
 impl PartLayer {
     fn new(network: &Network, layer: &ConvLayer, images: usize) -> Self {
         let (shape, pooled) = (layer.shape, lanes(layer.shape.pooled()));
+        let (n_summed, n_packed) = match (shape.pool, shape.window.inputs()) {
+            (1, _) => (0, 0),
+            (_, ..=FEW_INPUTS) => (0, images),
+            _ => (images, 0),
+        };
         Self {
-            shape,
             inputs: (0..images / 2)
                 .map(|_| PackedPair::new(network.backend, shape.window))
                 .collect(),
-            sums: vec![zeros(lanes(shape.unpooled())); images],
-            peaks: vec![zeros(if shape.pool > 1 { pooled } else { 0 }); images],
+            sums: vec![zeros(lanes(shape.unpooled())); n_summed],
+            images: (0..n_packed)
+                .map(|_| PackedImage::new(network.backend, shape.window))
+                .collect(),
+            peaks: vec![zeros(pooled); images],
             peak_deltas: vec![zeros(pooled); images],
             totals: vec![Totals::default(); shape.panels()],
             gradients: layer.strips.iter().map(|strip| zeros(strip.penalized().len())).collect(),
         }
     }
 
-    fn peaks(&self, image: usize) -> &[Lanes] {
-        if self.shape.pool > 1 { &self.peaks[image] } else { &self.sums[image] }
+    /// What it keeps of an image, where that is there: its sums, its peaks and its packed inputs.
+    fn kept(&self, image: usize) -> impl Iterator<Item = &[Lanes]> {
+        let inputs = self.inputs.get(image / 2).filter(|_| image.is_multiple_of(2));
+        let values = [&self.sums, &self.peaks].into_iter().filter_map(move |all| all.get(image));
+        values.map(Vec::as_slice).chain(inputs.map(PackedPair::words))
+    }
+
+    /// Its peaks and their deltas, if there is such an image.
+    fn pooled(&self, image: usize) -> impl Iterator<Item = &[Lanes]> {
+        [&self.peaks, &self.peak_deltas]
+            .into_iter()
+            .filter_map(move |all| Some(&all.get(image)?[..]))
     }
 }
 
@@ -130,20 +150,31 @@ impl Network {
         for (index, layer) in self.convs.iter().enumerate() {
             let (found, window) = (&trace.found, layer.shape.window);
             crew.for_each_chunk(&mut trace.parts[..used_parts], 1, |number, part, scratch| {
-                let ImageScratch { drawn: [drawn, other], pair, layers, .. } = scratch.images();
+                let ImageScratch { drawn: [drawn, other], pair, spare: [spare, _], layers, .. } = scratch.images();
                 let (earlier, own) = part[0].split_at_mut(index);
                 let (own, count) = (&mut own[0], part_images.min(rows - number * part_images));
                 for image in 0..count {
                     let values = &mut pair[image % 2];
                     if let Some(below) = earlier.last() {
                         let batch = Some(&found[index - 1][..]);
-                        self.convs[index - 1].activate(backend.level, function, batch, below.peaks(image), values);
+                        self.convs[index - 1].activate(backend.level, function, batch, &below.peaks[image], values);
                     } else {
                         lesson.draw(input, number * part_images + image, drawn, other);
                         input.spread(drawn, values);
                     }
-                    let (sums, peaks) = (&mut own.sums[image], &mut own.peaks[image]);
-                    layer.convolve(backend, values, &mut layers[index].inputs, sums, peaks);
+                    let next_inputs = earlier.last().into_iter().flat_map(|below| below.pooled(image + 1).take(1));
+                    let ahead = Ahead::of(next_inputs.chain(own.kept(image + 1)));
+                    let packed = own.images.get_mut(image).unwrap_or(&mut layers[index].inputs);
+                    packed.fill(backend, values);
+                    let sums = if layer.shape.pool == 1 {
+                        layer.convolve(backend, packed, &mut own.peaks[image], &ahead);
+                        &own.peaks[image]
+                    } else {
+                        let sums = own.sums.get_mut(image).unwrap_or(spare);
+                        layer.convolve(backend, packed, sums, &ahead);
+                        layer.pool(backend.level, sums, &mut own.peaks[image]);
+                        sums
+                    };
                     if layer.shape.normalized {
                         dispatch!(backend.level, simd => for (sums, totals) in sums.chunks_exact(window.rows()).zip(&mut own.totals) {
                             totals.add(simd, &sums[..window.pixels()], sums, #[inline(always)] |sum| sum);
@@ -176,7 +207,7 @@ impl Network {
                         backend.level,
                         function,
                         found.map(Vec::as_slice),
-                        own.peaks(image),
+                        &own.peaks[image],
                         values,
                     );
                     last.flatten(values, features);
@@ -202,7 +233,7 @@ impl Network {
                           own: &mut PartLayer,
                           image: usize,
                           spare: &mut _| {
-            let peaks = if own.shape.pool > 1 { &own.peaks[image] } else { &own.sums[image] };
+            let peaks = &own.peaks[image];
             let (deltas, totals) = (&mut own.peak_deltas[image], &mut own.totals);
             self.convs[index].unactivate(
                 backend.level,
@@ -237,7 +268,18 @@ impl Network {
                 let (own, packed) = (&mut own[0], &mut layers[index]);
                 let count = part_images.min(rows - number * part_images);
                 for image in 0..count {
-                    let kept = [&own.sums[image], own.peaks(image), &own.peak_deltas[image]];
+                    let next = own.kept(image + 1).chain(own.pooled(image + 1).skip(1));
+                    let below = earlier.last().into_iter().flat_map(|below| below.pooled(image));
+                    let ahead = Ahead::of(below.chain(next));
+                    let sums = match own.images.get(image) {
+                        Some(packed) => {
+                            layer.convolve(backend, packed, &mut spare[0], &ahead);
+                            &spare[0]
+                        }
+                        None => own.sums.get(image).unwrap_or(&own.peaks[image]),
+                    };
+                    let kept =
+                        [sums, &own.peaks[image], &own.peak_deltas[image]].map(Vec::as_slice);
                     let deltas = &mut pair[image % 2];
                     layer.unpool(
                         backend.level,
@@ -252,6 +294,7 @@ impl Network {
                             deltas,
                             &mut packed.deltas,
                             &mut below.peak_deltas[image],
+                            &ahead,
                         );
                         unactivate(index - 1, found, below, image, spare);
                     }
@@ -270,6 +313,7 @@ impl Network {
                             &packed.paired_deltas,
                             strip,
                             image < 2,
+                            &ahead,
                         );
                     }
                 }
