@@ -39,7 +39,7 @@ CASES = {
     "convolutions": dict(image=[5, 7, 3], conv=[(34, 3, 2), (3, 3, 1)], l2=0.01),
     "convolutions, batch norm": dict(
         image=[6, 5, 1],
-        conv=[(3, 5, 1), (35, 1, 3), (2, 3, 2)],
+        conv=[(3, 5, 1), (35, 1, 3), (4, 3, 1)],
         batch_norm=True,
         activation="tanh",
         optimizer={**MOMENTUM, "learning_rate": 0.005},
