@@ -1,5 +1,6 @@
 //! What the API does, apart from HTTP: datasets, jobs, studies, models, and the memory that they share.
 
+mod batching;
 mod coordinator;
 mod curves;
 mod datasets;
@@ -71,6 +72,7 @@ pub struct Service {
     models: Cache<Uuid, Model>,
     /// Held while a model loads, so that a burst of requests does not load it once each.
     loading_model: Mutex<()>,
+    batcher: batching::Batcher,
     watchers: Watchers,
     /// Only a hint that a claim may now succeed: the database is the queue.
     queue_changed: Arc<Notify>,
@@ -113,6 +115,7 @@ impl Service {
             settings,
             models: Cache::new(budget.cache_bytes(), Model::bytes),
             loading_model: Mutex::new(()),
+            batcher: batching::Batcher::default(),
             budget,
             watchers: Watchers::default(),
             queue_changed,

@@ -52,7 +52,7 @@ pub struct Evaluated {
 }
 
 impl Service {
-    /// A few clean rows are answered on this thread, and anything else as a file.
+    /// A few clean rows are answered on the async threads, and anything else as a file.
     pub async fn predict<T: Send + 'static>(
         &self,
         model: Arc<Model>,
@@ -62,9 +62,12 @@ impl Service {
         let is_plain = request.keep.is_empty() && request.options == ReadOptions::default();
         let body = request.upload.bytes().filter(|_| is_plain);
         match body
-            .and_then(|body| model.predict_at_once(body, &self.settings.limits, request.threshold))
+            .and_then(|body| model.encode_at_once(body, &self.settings.limits, request.threshold))
         {
-            Some(predictions) => render(Predicted { predictions, kept: Vec::new() }),
+            Some(rows) => {
+                let predictions = self.batcher.predict(&model, rows).await?;
+                render(Predicted { predictions, kept: Vec::new() })
+            }
             // Boxed, or every request would copy its large state from layer to layer.
             None => Box::pin(self.predict_file(model, request, render)).await,
         }

@@ -198,3 +198,30 @@ fn a_model_outlives_its_dataset_and_a_restart_but_not_its_job() {
     }
     assert_eq!(server.n_files(), 0);
 }
+
+#[test]
+fn requests_that_arrive_together_each_get_their_own_answer() {
+    let server = Server::start();
+    let dataset = server.upload(PENGUINS);
+    let rows = server.all(&format!("/v1/datasets/{dataset}/rows"));
+    // Large enough to be batched.
+    let large = json!({"model": {"hidden": [384, 384]}, "optimizer": {"epochs": 1}});
+    let jobs = ["sex", "body_mass_g"].map(|target| {
+        server.train(&with(with(quick_job(&dataset), large.clone()), json!({"target": target})))
+    });
+    let api: &Api = &server;
+    std::thread::scope(|scope| {
+        for client in 0..24 {
+            let cut = if client % 4 == 0 { "?threshold=0" } else { "" };
+            let route = path(&jobs[client % 2], &format!("/predict{cut}"));
+            let own = &rows.as_array().unwrap()[client..][..1 + client % 3];
+            let body = json!({"rows": own}).to_string();
+            // A leading space is enough to have it read as a file.
+            let expected = api.send("POST", &route, &[], format!(" {body}")).ok();
+            scope.spawn(move || {
+                (0..20)
+                    .for_each(|_| assert_eq!(api.send("POST", &route, &[], &body).ok(), expected));
+            });
+        }
+    });
+}

@@ -23,7 +23,7 @@ pub use diagnosis::{Diagnosis, Probe, Remedy, Rival, Verdict, diagnose, diagnose
 pub use error::{Error, did_you_mean};
 pub use fitwell_dataset::Warning;
 pub use kernel::peak_gflops;
-pub use model::{EvaluateOptions, Evaluation, Fit, Model, Predictions};
+pub use model::{CleanRows, EvaluateOptions, Evaluation, Fit, Model, Predictions};
 pub use plan::{Plan, plan};
 pub use preview::augmented_sheet;
 pub use score::Scores;

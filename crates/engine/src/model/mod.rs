@@ -14,6 +14,7 @@ use crate::score::Scorer;
 use crate::team::Team;
 use crate::{Error, Warning};
 
+pub use at_once::CleanRows;
 pub use evaluate::{EvaluateOptions, Evaluation};
 pub use fit::Fit;
 

@@ -1,6 +1,9 @@
 //! Predicting for a few clean rows with no table in between, in some tens of microseconds.
 
+use std::ops::Range;
+
 use fitwell_dataset::{Cell, Limits, read_clean_rows};
+use ndarray::s;
 
 use super::{Model, Predictions};
 use crate::data::encoder::{Feature, Step};
@@ -10,15 +13,21 @@ use crate::network::Records;
 const MAX_BODY_BYTES: usize = 16 << 10;
 const MAX_MULTIPLY_ADDS: usize = 3_000_000;
 
+/// A few rows, encoded for one model.
+pub struct CleanRows {
+    /// One record after another.
+    values: Vec<f32>,
+    threshold: Option<f64>,
+}
+
 impl Model {
-    /// What [`Model::predict`] would give for the file `body`, if that is quick to tell and comes
-    /// with no warning or error.
-    pub fn predict_at_once(
+    /// The rows of the file `body`, if predicting for them is quick and brings no warning or error.
+    pub fn encode_at_once(
         &self,
         body: &[u8],
         limits: &Limits,
         threshold: Option<f64>,
-    ) -> Option<Predictions> {
+    ) -> Option<CleanRows> {
         let (features, max_rows) =
             (&self.encoder.features, MAX_MULTIPLY_ADDS / self.work_per_row());
         if body.len() > MAX_BODY_BYTES || max_rows == 0 || self.encoder.images.is_some() {
@@ -28,14 +37,52 @@ impl Model {
         let readings: Vec<_> = features.iter().map(|feature| &feature.reading).collect();
         let rows =
             read_clean_rows(body, &readings, limits).filter(|rows| rows.len() <= max_rows)?;
-        let mut records = Records::zeroed(rows.len(), self.encoder.layout.width());
-        for (index, cells) in rows.iter().enumerate() {
+        let width = self.encoder.layout.width();
+        let mut values = vec![0.0; rows.len() * width];
+        for (cells, record) in rows.iter().zip(values.chunks_exact_mut(width)) {
             for (feature, cell) in features.iter().zip(cells) {
-                encode(feature, cell, records.row_mut(index))?;
+                encode(feature, cell, record)?;
             }
         }
-        let rows: Vec<u32> = (0..rows.len() as u32).collect();
-        Some(self.predict_records(records, &rows, threshold, Vec::new()))
+        Some(CleanRows { values, threshold })
+    }
+
+    /// What [`Model::predict`] would give for each of `requests`, from one pass over the weights.
+    pub fn predict_together(&self, requests: &[&CleanRows]) -> Vec<Predictions> {
+        if requests.is_empty() {
+            return Vec::new();
+        }
+        let width = self.encoder.layout.width();
+        let all = || requests.iter().flat_map(|request| request.values.chunks_exact(width));
+        let rows: Vec<u32> = (0..all().count() as u32).collect();
+        let mut records = Records::zeroed(rows.len(), width);
+        all().enumerate().for_each(|(row, values)| records.row_mut(row).copy_from_slice(values));
+        let (together, mut end) = (self.predict_records(records, &rows, None, Vec::new()), 0);
+        let own_part = |request: &&CleanRows| {
+            let start = end;
+            end += request.values.len() / width;
+            self.part(&together, start..end, request.threshold)
+        };
+        requests.iter().map(own_part).collect()
+    }
+
+    fn part(&self, all: &Predictions, rows: Range<usize>, threshold: Option<f64>) -> Predictions {
+        let warnings = Vec::new();
+        match all {
+            Predictions::Numbers { values, .. } => {
+                Predictions::Numbers { values: values[rows].to_vec(), warnings }
+            }
+            Predictions::Classes { classes, probabilities, .. } => {
+                let probabilities = probabilities.slice(s![rows, ..]).to_owned();
+                let predicted = self.decide(&probabilities, threshold);
+                Predictions::Classes {
+                    classes: classes.clone(),
+                    predicted,
+                    probabilities,
+                    warnings,
+                }
+            }
+        }
     }
 }
 

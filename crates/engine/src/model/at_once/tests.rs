@@ -33,13 +33,15 @@ fn model(mut job: Value) -> Model {
 /// Whether the short cut took the body.
 #[track_caller]
 fn check(model: &Model, body: &str) -> bool {
-    let Some(found) = model.predict_at_once(body.as_bytes(), &Limits::default(), None) else {
+    let Some(rows) = model.encode_at_once(body.as_bytes(), &Limits::default(), None) else {
         return false;
     };
     let options = ReadOptions { expected: model.readings(), ..ReadOptions::default() };
     let parsed = read_bytes(body.as_bytes(), &options, &Limits::default()).expect(body);
     let expected: Predictions = model.predict(&parsed.table, None).expect(body);
-    assert_eq!((found, parsed.warnings), (expected, Vec::new()), "{body}");
+    let found = [model.predict_together(&[&rows]), model.predict_together(&[&rows; 3])];
+    assert!(found.iter().flatten().all(|found| *found == expected), "{body}");
+    assert_eq!(parsed.warnings, [], "{body}");
     true
 }
 
