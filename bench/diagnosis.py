@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
 
@@ -16,14 +16,14 @@ from report import print_section, print_table
 from service import serve
 from verdicts.cases import Case, is_curable, run_task
 from verdicts.faults import FAULTS, planted
-from verdicts.tasks import Task
+from verdicts.tasks import FAMILIES, Task
 
 ENOUGH_ROWS = 300
 
 
 def main() -> None:
     options = parse_options()
-    tasks = [Task(options.seed, index) for index in range(options.tasks)]
+    tasks = [Task(options.seed, index, options.families) for index in range(options.tasks)]
     narrow = [task for task in tasks if task.n_features < 20]
     with serve() as service, ThreadPoolExecutor(2) as threads:
         cases = [c for found in threads.map(lambda t: run_task(service, t), tasks) for c in found]
@@ -41,7 +41,8 @@ def main() -> None:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--tasks", type=int, default=72, help="of eight models each (default: 72)")
+    add("--tasks", type=int, default=96, help="of eight models each (default: 96)")
+    add("--families", nargs="+", choices=FAMILIES, default=FAMILIES, help="default: all")
     add("--faults", type=int, default=8, help="tasks to plant each fault in (default: 8)")
     add("--seed", type=int, default=random.randrange(10**6), help="default: fresh")
     add("--save", type=Path, metavar="FILE", help="write every case here as JSON")
@@ -87,14 +88,21 @@ def print_verdicts(clear: Sequence[Case]) -> None:
     ]
     rows.append(row("Fewer", few))
     for name, cases in [(f"{ENOUGH_ROWS} or more", many), ("Fewer", few)]:
-        learnable = [c for c in cases if c.level(c.best_tried - c.best_loss) != "high"]
-        rows.append(row(f"{name}, where some model came within 20% of the best", learnable))
+        by_models = [replace(case, best_tried=case.best_model) for case in cases]
+        rows.append(row(f"{name}, if `data_limited` goes by the eight models alone", by_models))
     print_table(["Cases", "Right", "Inconclusive", "Wrong"], rows)
 
+    def has_a_false_level(case: Case) -> bool:
+        levels = [(case.diagnosis[g]["level"], getattr(case, g)) for g in ("bias", "variance")]
+        return any(told not in ("unknown", case.level(truth)) for told, truth in levels)
+
+    print(
+        f"\n- With fewer rows, bias or variance has a false level: {share(map(has_a_false_level, few))}."
+    )
     grid = product(np.geomspace(0.02, 5, 40), np.linspace(0.02, 0.98, 49))
     gap, gain = max(grid, key=lambda pair: sum(map(by_thresholds(*pair), many)))
     usual, best = (share(map(by_thresholds(*pair), many)) for pair in [(0.1, 0.1), (gap, gain)])
-    print(f"\n- The usual thresholds (0.1, 0.1): {usual}.")
+    print(f"- The usual thresholds (0.1, 0.1): {usual}.")
     print(f"- The best in hindsight ({gap:.2f}, {gain:.2f}): {best}.")
 
 
@@ -118,11 +126,8 @@ def print_coverage(cases: Sequence[Case]) -> None:
     print_section("Intervals", "How often the 90% interval holds the truth, over all cases.")
     # `evaluate` is calibrated and the default job's gaps are not, so its truth is another model's.
     cases = [case for case in cases if case.model != "default"]
-    reachable = [c for c in cases if c.level(c.best_tried - c.best_loss) == "low"]
     print(f"\n- Variance: {share(covers(c, 'variance', c.variance) for c in cases)}.")
-    for name, chosen in [("on any task", cases), ("where some model came near it", reachable)]:
-        covered = share(covers(case, "bias", case.bias) for case in chosen)
-        print(f"- Bias over the best possible loss, {name}: {covered}.")
+    print(f"- Bias over the best possible loss: {share(covers(c, 'bias', c.bias) for c in cases)}.")
 
 
 def print_faults(cases: Sequence[Case], faults: Sequence[dict[str, set[str]]]) -> None:

@@ -9,6 +9,7 @@ FRESH_ROWS = 8000
 VALIDATION = 0.3
 # As shares of the span: a true gap is clearly low under the first, and high over the second.
 LOW, HIGH = 0.05, 0.20
+OFFERED_BY_THE_PROBE = {"use_tuned", "use_linear", "use_small_network", "ignore_columns"}
 
 
 @dataclass
@@ -20,7 +21,8 @@ class Case:
     true_loss: float
     best_loss: float
     span: float
-    # The lowest true loss of any model that was tried on the task.
+    # The lowest true loss of the task's models, and of those and the jobs that its probe offered.
+    best_model: float = 0.0
     best_tried: float = 0.0
     remedy: str | None = None
     loss_after_remedy: float | None = None
@@ -96,9 +98,13 @@ def run_task(service: Service, task: Task) -> list[Case]:
         job, diagnosis = diagnose(service, base | settings)
         rows = job["result"]["rows"]["validation"]
         cases.append(Case(str(task), name, rows, diagnosis, true_loss(job), fresh.best_loss, span))
-    best_tried = min(case.true_loss for case in cases)
+    # Whether the data is the limit turns on what can be reached, so the probe's word is checked.
+    remedies = [remedy for case in cases for remedy in case.diagnosis["remedies"]]
+    offered = {r["action"]: r["job"] for r in remedies if r["action"] in OFFERED_BY_THE_PROBE}
+    best_model = min(case.true_loss for case in cases)
+    best_tried = min([best_model, *(true_loss(service.train(job)[0]) for job in offered.values())])
     for case in cases:
-        case.best_tried = best_tried
+        case.best_model, case.best_tried = best_model, best_tried
         postable = [remedy for remedy in case.diagnosis["remedies"] if "job" in remedy]
         if is_curable(case) and postable:
             case.remedy = postable[0]["action"]

@@ -1,7 +1,7 @@
 """Made-up tasks whose best possible loss is known."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +10,30 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Signal = Callable[[Array], Array]
 
-# A signal is a function of this many features. Any others are noise.
+# A signal is a function of this many features, and any others are noise. `dense` reads them all.
 INFORMATIVE = 4
+FAMILIES = (
+    *("linear", "products", "waves", "steps", "radial", "teacher"),
+    *("dense", "rules", "checkers", "friedman", "spiral", "hinges"),
+)
 
 
-def _family(name: str, random: np.random.Generator) -> Signal:
+def _family(name: str, n_features: int, random: np.random.Generator) -> Signal:
+    if name == "dense":
+        weights = random.normal(size=n_features)
+        return lambda x: x @ weights + np.abs(x @ weights[::-1]) / 2
     a, b = random.normal(size=(2, INFORMATIVE))
     hidden, out = random.normal(size=(INFORMATIVE, 8)), random.normal(size=8)
+
+    def rules(x: Array) -> Array:
+        is_above = x > b / 2
+        return np.asarray((is_above & ~np.roll(is_above, 1, axis=1)) @ a)
+
+    def friedman(x: Array) -> Array:
+        u = (1 + np.tanh(0.85 * x)) / 2
+        terms = [np.sin(np.pi * u[:, 0] * u[:, 1]), 2 * (u[:, 2] - 0.5) ** 2, u[:, 3]]
+        return np.asarray(np.column_stack(terms) @ a[:3])
+
     families: dict[str, Signal] = {
         "linear": lambda x: x @ a,
         "products": lambda x: a[0] * x[:, 0] * x[:, 1] + a[1] * x[:, 2] * x[:, 3] + 0.3 * x @ b,
@@ -24,11 +41,15 @@ def _family(name: str, random: np.random.Generator) -> Signal:
         "steps": lambda x: (np.abs(x) > 0.4 + 0.3 * np.abs(b)) @ a,
         "radial": lambda x: np.exp(-((x - 0.3 * b) ** 2).sum(1) / 4),
         "teacher": lambda x: np.tanh(x @ hidden + out[::-1]) @ out,
+        "rules": rules,
+        "checkers": lambda x: np.tanh(3 * np.sin(1.5 * x[:, :2] + b[:2]).prod(1)),
+        "friedman": friedman,
+        "spiral": lambda x: np.sin(
+            np.arctan2(x[:, 0], x[:, 1]) + 2 * np.hypot(*x.T[:2]) + 3 * b[0]
+        ),
+        "hinges": lambda x: (x @ hidden + out).max(1),
     }
-    return families[name]
-
-
-FAMILIES = ["linear", "products", "waves", "steps", "radial", "teacher"]
+    return lambda x: families[name](x[:, :INFORMATIVE])
 
 
 @dataclass(frozen=True)
@@ -48,18 +69,21 @@ class Rows:
 class Task:
     """Task number `index` of a round that `seed` names. The kinds take turns."""
 
-    def __init__(self, seed: int, index: int) -> None:
+    def __init__(self, seed: int, index: int, families: Sequence[str] = FAMILIES) -> None:
         self.random = np.random.default_rng([seed, index])
-        self.family = FAMILIES[index % len(FAMILIES)]
-        self.n_classes = [0, 2, 0, 4][index // len(FAMILIES) % 4]
+        self.family = families[index % len(families)]
+        self.n_classes = [0, 2, 0, 4][index // len(families) % 4]
         self.is_noisy = bool(self.random.integers(2))
         self.n_rows = int(200 * 100 ** self.random.beta(1.5, 1.5))
         # Many idle features and few rows make even a linear model overfit.
         is_wide = index % 5 == 4 and self.n_rows < 2500
         self.n_features = self.n_rows // 7 if is_wide else int(self.random.integers(4, 13))
         n_signals = self.n_classes if self.n_classes > 2 else 1
-        self.signals = [_family(self.family, self.random) for _ in range(n_signals)]
-        sample = self._raw(self.random.normal(size=(20_000, INFORMATIVE)))
+        self.signals = [
+            _family(self.family, self.n_features, self.random) for _ in range(n_signals)
+        ]
+        n_read = self.n_features if self.family == "dense" else INFORMATIVE
+        sample = self._raw(self.random.normal(size=(20_000, n_read)))
         self.mean, self.deviation = sample.mean(0), sample.std(0)
 
     def __str__(self) -> str:
@@ -68,7 +92,7 @@ class Task:
         return f"{self.family}, {kind}, {noise}, {self.n_rows} × {self.n_features}"
 
     def _raw(self, x: Array) -> Array:
-        return np.column_stack([signal(x[:, :INFORMATIVE]) for signal in self.signals])
+        return np.column_stack([signal(x) for signal in self.signals])
 
     def draw(self, n_rows: int) -> Rows:
         x = self.random.normal(size=(n_rows, self.n_features))

@@ -1,6 +1,7 @@
 //! `search`: trials whose settings a tree-structured Parzen estimator draws from the trials so far.
 
 use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -17,7 +18,7 @@ use crate::domain::{Member, Proposal, Result, Status};
 const DEFAULT_TRIALS: u32 = 30;
 const MAX_TRIALS: u32 = 1000;
 const MAX_DIMENSIONS: usize = 20;
-/// Until this many trials have ended, draws are uniform.
+/// Until this many trials have ended, draws go by no results.
 const STARTUP_TRIALS: usize = 6;
 /// The best share of the trials, near which the sampler draws.
 const GOOD_SHARE: f64 = 0.2;
@@ -111,11 +112,16 @@ impl Method for Search {
         let failed = members.iter().filter(|member| member.status == Status::Failed);
         let mut seen = ranked(members);
         seen.extend(failed.map(|member| (member, f64::INFINITY)));
-        let is_informed = self.sampler == Sampler::Tpe && seen.len() >= STARTUP_TRIALS;
+        let is_informed = seen.len() >= STARTUP_TRIALS;
+        let mut strata = StdRng::seed_from_u64(self.seed.rotate_left(32));
         let draws = self.dimensions().map(|(path, dimension)| {
             let place = |member: &Member| dimension.place_of(&member.proposal.changes[path]);
             let seen = seen.iter().map(|&(member, loss)| (place(member), loss));
-            let drawn = is_informed.then(|| draw(dimension, seen, &mut random)).flatten();
+            let drawn = match self.sampler {
+                Sampler::Random => None,
+                Sampler::Tpe if is_informed => draw(dimension, seen, &mut random),
+                Sampler::Tpe => spread(members.len() - 1, &mut strata, &mut random),
+            };
             (path, dimension.value_at(drawn.unwrap_or_else(|| random.random())))
         });
         let hurdles = if self.prune { hurdles(members) } else { Vec::new() };
@@ -167,6 +173,14 @@ impl Search {
     }
 }
 
+/// The place of start-up draw number `index`. Each falls in another stretch of the range, in an order
+/// that `strata` gives, so that the first trials cannot crowd together (a Latin hypercube).
+fn spread(index: usize, strata: &mut StdRng, random: &mut StdRng) -> Option<f64> {
+    let mut stretches: Vec<usize> = (0..STARTUP_TRIALS - 1).collect();
+    stretches.shuffle(strata);
+    Some((*stretches.get(index)? as f64 + random.random::<f64>()) / stretches.len() as f64)
+}
+
 /// A place that is likelier among the good trials than among the rest. `seen` has places and losses.
 fn draw(
     dimension: &Dimension,
@@ -197,6 +211,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_first_draws_cover_the_range() {
+        let mut random = StdRng::seed_from_u64(0);
+        let places =
+            (0..).map_while(|index| spread(index, &mut StdRng::seed_from_u64(1), &mut random));
+        let mut fifths: Vec<_> = places.map(|place| (5.0 * place) as u8).collect();
+        fifths.sort_unstable();
+        assert_eq!(fifths, [0, 1, 2, 3, 4]);
+    }
 
     #[test]
     fn draws_gather_where_the_loss_is_low() {

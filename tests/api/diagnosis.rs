@@ -191,15 +191,75 @@ fn validation_rows_from_elsewhere_are_a_mismatch_and_not_overfitting() {
 #[test]
 fn a_default_job_on_too_few_rows_is_limited_by_its_data() {
     let server = Server::start();
-    let dataset = server.upload(task(1500, 30, |x, _| {
-        format!("{:.4}", (0..6).map(|pair| x[2 * pair] * x[2 * pair + 1]).sum::<f64>())
+    // Every column counts alike, so no model can gain by leaving some out.
+    let dataset = server.upload(task(700, 30, |x, _| {
+        format!("{:.4}", x.iter().map(|x| x + x * x / 2.0).sum::<f64>())
     }));
     let diagnosis = diagnosis_of(
         &server,
-        &json!({"dataset": dataset, "target": "y", "split": {"validation": 0.4}}),
+        &json!({"dataset": dataset, "target": "y", "split": {"validation": 0.5}}),
     );
     assert_eq!(
         (&diagnosis["verdict"], &diagnosis["remedies"][0]["action"]),
         (&json!("data_limited"), &json!("add_data"))
     );
+}
+
+#[test]
+fn the_probe_finds_a_pattern_among_idle_columns_and_names_those_that_matter() {
+    let server = Server::start();
+    let dataset = server.upload(task(900, 100, |x, draws| {
+        format!("{:.4}", x[3] * x[3] + (2.0 * x[7]).sin() + 0.3 * draws.normal())
+    }));
+    let diagnosis = diagnosed(
+        &server,
+        &dataset,
+        json!({"model": {"hidden": []}, "split": {"validation": 0.4}}),
+    );
+    assert_eq!(diagnosis["verdict"], "underfit_and_overfit");
+    // The noise is 0.09, and the baseline 2.6.
+    assert!(number(&diagnosis["losses"]["reference"]) < 0.25);
+    let remedy = diagnosis["remedies"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|one| one["action"] == "ignore_columns")
+        .unwrap();
+    let ignored = remedy["job"]["features"]["ignore"].as_array().unwrap();
+    assert!(
+        ignored.len() >= 90 && !ignored.contains(&json!("x3")) && !ignored.contains(&json!("x7"))
+    );
+    let loss = number(&server.train(&remedy["job"])["result"]["validation"]["loss"]);
+    assert!(remedy["detail"].as_str().unwrap().contains(&format!("reached {loss:.3} ")), "{loss}");
+}
+
+#[test]
+fn the_probe_reads_steps_and_categories_of_many_classes_the_same_on_any_thread_count() {
+    let server = Server::start();
+    let table = csv("x,noise,shop,y", 1500, |_, draws| {
+        let (x, shop) = (draws.normal(), (40.0 * draws.uniform()) as usize);
+        let class = if shop % 8 == 0 { 9 } else { (3.0 * x).floor().rem_euclid(9.0) as usize };
+        format!("{x:.4},{:.4},shop {shop},c{class}", draws.normal())
+    });
+    // Each upload has a probe of its own.
+    let [one, all] = [json!(1), json!("auto")].map(|threads| {
+        let changes = json!({"model": {"hidden": []}, "threads": threads});
+        diagnosed(&server, &server.upload(table.clone()), changes)["losses"].clone()
+    });
+    assert_eq!(one, all);
+    assert!(number(&one["reference"]) < 0.2 * number(&one["baseline"]));
+}
+
+#[test]
+fn a_mismatch_is_found_even_by_a_job_that_learned_nothing() {
+    let server = Server::start();
+    let dataset = server.upload(task(2000, 2, |x, _| class(x[0] * x[1] > 0.0)));
+    let found = [1.0, -1.0].map(|sign| {
+        let other = server
+            .upload(task(500, 2, |x, _| class(x[0] * x[1] * x[0].abs().mul_add(sign, 0.7) > 0.0)));
+        let changes = json!({"model": {"hidden": []}, "split": {"validation_dataset": other}});
+        detail(&diagnosed(&server, &dataset, changes)["findings"], "distribution_mismatch")
+            .is_some()
+    });
+    assert_eq!(found, [false, true]);
 }

@@ -105,12 +105,12 @@ fn each_kind_of_study_plots_its_own_result() {
 #[test]
 fn a_lambda_path_is_in_order_on_a_log_scale_and_shades_the_bad_verdicts() {
     let server = Server::start();
-    let settings = json!({"optimizer": {"epochs": 60}, "diagnosis": {"reference": {"loss": 0.35}}});
-    let job = plain_job(&server.upload(noisy_classes(600)), settings);
-    let study = server.study(&json!({"kind": "sweep", "job": job, "values": [3, 0, 0.03]}));
+    let settings = json!({"optimizer": {"epochs": 60}, "split": {"validation": 0.6}, "diagnosis": {"reference": {"loss": 0.42}}});
+    let job = plain_job(&server.upload(noisy_classes(1400)), settings);
+    let study = server.study(&json!({"kind": "sweep", "job": job, "values": [3, 0, 0.05]}));
     let figure = server.get(&study_path(&study, "/curves")).ok();
 
-    assert_eq!(plotted(&figure, "Validation", "label"), json!(["0", "0.03", "3"]));
+    assert_eq!(plotted(&figure, "Validation", "label"), json!(["0", "0.05", "3"]));
     assert_eq!(
         (&figure["x"]["log"], &figure["x"]["ticks"][0]["label"]),
         (&json!(true), &json!("0"))

@@ -67,8 +67,8 @@ fn the_default_grid_goes_on_until_even_a_linear_model_underfits() {
 #[test]
 fn a_job_that_beats_the_reference_becomes_the_reference_of_the_others() {
     let server = Server::start();
-    // Least squares is the best there is here, so it beats the probe.
-    let dataset = server.upload(line(400));
+    // Least squares is exact here, so it beats the probe.
+    let dataset = server.upload(task(400, 10, |x, _| format!("{:.5}", x.iter().sum::<f64>())));
     for reference in [json!("auto"), json!({"loss": 6})] {
         let job = with(least_squares(&dataset), json!({"diagnosis": {"reference": reference}}));
         let alone = server.train(&with(job.clone(), json!({"regularization": {"lambda": 3}})));
@@ -82,7 +82,9 @@ fn a_job_that_beats_the_reference_becomes_the_reference_of_the_others() {
         assert_eq!(beside["reference"]["source"], "study");
         assert_eq!([&beside["verdict"], &points[0]["verdict"]], ["underfit"; 2]);
         assert_eq!(beside["variance"]["interval"], alone["variance"]["interval"]);
-        assert!(list(&beside["remedies"]).iter().all(|remedy| remedy["action"] != "use_tuned"));
+        let actions = pluck(&beside["remedies"], "action");
+        assert!(!list(&actions).contains(&json!("use_linear")));
+        assert_eq!(list(&actions).contains(&json!("use_best")), reference == "auto");
         assert_near(number(&diagnosis(&server, &points[1])["excess"]["value"]), 0.0, 1e-9);
     }
 }

@@ -70,7 +70,10 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
     let mut memory_bytes = memory(&spec)?;
     if spec.probe_key().is_some() {
         let probe = spec.probe_request().resolve(&spec.probe_request().draft, &shape)?;
-        memory_bytes += if spec.trains_like(&probe) { 0.0 } else { memory(&probe)? };
+        // A table's small models and trees together need no more than its `tuned` network does.
+        let parts =
+            u8::from(!spec.trains_like(&probe)) + u8::from(spec.features.image_shape.is_none());
+        memory_bytes += memory(&probe)? * f64::from(parts);
     }
     let identify = |upload, rows: &[u32]| match upload {
         Some(upload) => (upload, 0),

@@ -82,6 +82,12 @@ impl Step {
         if let Self::OneHot { levels } = self { levels.len() } else { 1 }
     }
 
+    /// What it wrote at the start of `cells`, as one number: a one-hot level's is its place, or −1.
+    pub fn value_in(&self, cells: &[f32]) -> f32 {
+        let Self::OneHot { levels } = self else { return cells[0] };
+        cells[..levels.len()].iter().position(|&flag| flag > 0.0).map_or(-1.0, |level| level as f32)
+    }
+
     pub fn of_numbers(&self, values: &[f64], rows: &[u32]) -> Vec<f32> {
         fn each(values: &[f64], rows: &[u32], encode: impl Fn(f64) -> f64) -> Vec<f32> {
             rows.iter().map(|&row| encode(values[row as usize]) as f32).collect()

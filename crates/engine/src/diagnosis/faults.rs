@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Warning;
-use crate::data::encoder::{Feature, Step};
+use crate::data::encoder::Feature;
 use crate::data::fit::mean_and_deviation;
 use crate::data::{Data, Side};
 use crate::error::listed;
@@ -46,18 +46,11 @@ pub fn find(data: &Data) -> Vec<Warning> {
 
 fn sorted_column(data: &Data, feature: &Feature, sample: &Side) -> SortedColumn {
     let (place, step) = &feature.steps[0];
-    let value = |record: &[f32]| match step {
-        Step::OneHot { levels } => record[*place..][..levels.len()]
-            .iter()
-            .position(|&flag| flag > 0.0)
-            .map_or(-1.0, |level| level as f32),
-        _ => record[*place],
-    };
     let mut column: SortedColumn = sample
         .rows
         .iter()
         .zip(&sample.targets)
-        .map(|(&row, &target)| (value(data.records.row(row)), target))
+        .map(|(&row, &target)| (step.value_in(&data.records.row(row)[*place..]), target))
         .collect();
     // Stable, so that ties stay in the sample's random order.
     column.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -1,6 +1,6 @@
 //! Why a gap is high: the causes that the curves, the weights and the settings show.
 
-use super::gaps::{Gaps, NOTICEABLE};
+use super::gaps::{Gaps, Mismatch, NOTICEABLE};
 use super::summary::figure;
 use super::{DiagnosisMetric, Level, faults};
 use crate::spec::Spec;
@@ -55,7 +55,7 @@ impl Causes {
             DiagnosisMetric::ErrorRate => (trained.evidence.data.class_counts.len() as f64).ln(),
             DiagnosisMetric::Loss | DiagnosisMetric::WeightedLoss => gaps.span,
         };
-        let too_strong = if is_biased { too_strong(spec, trained, span) } else { Vec::new() };
+        let too_strong = if is_biased { too_strong(spec, trained, gaps, span) } else { Vec::new() };
         let unstable = is_unstable(curve, span);
         let was_cut_short = trained.result.stopped_by != StoppedBy::EarlyStopping;
         let could_gain_by_fitting =
@@ -128,14 +128,13 @@ impl Causes {
                 100.0 * evidence.dead_share
             ),
         );
-        if let (Level::High, Some(train_dev), Some(validation)) =
-            (gaps.mismatch.level, gaps.losses.train_dev, gaps.losses.validation)
-        {
+        if let Some(Mismatch { is_the_probes, train_dev, validation }) = gaps.mismatch {
+            let whose = if is_the_probes { "Under the probe, unseen" } else { "Unseen" };
             add(
                 true,
                 "distribution_mismatch",
                 format!(
-                    "Unseen rows like the training rows score {}, but the validation rows {}: they come from another distribution, \
+                    "{whose} rows like the training rows score {}, but the validation rows {}: they come from another distribution, \
                  and no regulariser closes that gap.",
                     figure(train_dev),
                     figure(validation)
@@ -189,13 +188,17 @@ fn is_unstable(curve: &[CurvePoint], span: f64) -> bool {
 }
 
 /// The regularisers that are strong enough to explain a high bias.
-fn too_strong(spec: &Spec, trained: &Trained, span: f64) -> Vec<Regularizer> {
+fn too_strong(spec: &Spec, trained: &Trained, gaps: &Gaps, span: f64) -> Vec<Regularizer> {
     let (settings, rows) = (&spec.regularization, trained.result.rows.train);
     let (l2, l1) = settings.l2_and_l1(rows);
-    // A λ that crushes the weights leaves no penalty to see, so its size counts too.
+    // A run that overfitting or other rows stopped early still has the penalty of its first weights.
+    let was_held_back = trained.result.stopped_by != StoppedBy::EarlyStopping
+        || (gaps.variance.level != Level::High && gaps.mismatch.is_none());
     let penalty = trained.evidence.penalty * trained.model.scorer.loss_scale();
+    let is_costly = was_held_back && penalty > 2.0 * NOTICEABLE * span;
     let strengths = [
-        (Regularizer::Lambda, penalty > 2.0 * NOTICEABLE * span || l2 >= 0.03 || l1 >= 0.005),
+        // A λ that crushes the weights leaves no penalty to see, so its size counts too.
+        (Regularizer::Lambda, is_costly || l2 >= 0.03 || l1 >= 0.005),
         (Regularizer::WeightDecay, settings.weight_decay >= 1.0),
         (Regularizer::Dropout, settings.dropout > 0.5 && !spec.model.hidden.is_empty()),
         (Regularizer::LabelSmoothing, settings.label_smoothing >= 0.2),

@@ -12,6 +12,10 @@ const Z_90: f64 = 1.645;
 /// As shares of the span: a gap is high if surely above the first, and low if surely below the second.
 pub const NOTICEABLE: f64 = 0.05;
 const LARGE: f64 = 0.20;
+/// The probe is the best of many tries on the held-out rows, so what it shows there must pass a stricter test.
+const Z_CHOSEN: f64 = 2.6;
+/// As a share of the span. A probe that memorises its rows is not as far from the best as its gap says.
+const MAX_SHORTFALL: f64 = 0.15;
 
 pub struct Gaps {
     pub metric: DiagnosisMetric,
@@ -23,8 +27,15 @@ pub struct Gaps {
     pub bias: Gap,
     pub variance: Gap,
     pub excess: Gap,
-    /// Validation loss less `train_dev` loss.
-    pub mismatch: Gap,
+    pub mismatch: Option<Mismatch>,
+}
+
+/// A model that scores clearly worse on the validation rows than on the `train_dev` rows.
+pub struct Mismatch {
+    /// A job that learned little cannot show it, where the probe can.
+    pub is_the_probes: bool,
+    pub train_dev: f64,
+    pub validation: f64,
 }
 
 /// A mean over rows, with each row's part in its error.
@@ -40,6 +51,8 @@ struct Estimate {
 struct Difference {
     value: f64,
     error: f64,
+    /// How far above `value` the truth is expected to lie.
+    lean: f64,
 }
 
 impl Estimate {
@@ -58,11 +71,19 @@ impl Estimate {
         self.residuals.iter().map(|&residual| f64::from(residual).powi(2)).sum()
     }
 
+    /// Losses have a long upper tail, so a sample more often misses the large ones than has too many.
+    /// This is the shift of the interval's ends that makes up for it (Cornish and Fisher).
+    fn lean(&self) -> f64 {
+        let cubes: f64 = self.residuals.iter().map(|&residual| f64::from(residual).powi(3)).sum();
+        (cubes / self.variance() * (2.0 * Z_90 * Z_90 + 1.0) / 6.0).max(0.0)
+    }
+
     /// For estimates from different rows.
     fn less_independent(&self, other: &Self) -> Difference {
         Difference {
             value: self.mean - other.mean,
             error: (self.variance() + other.variance()).sqrt(),
+            lean: 0.0,
         }
     }
 
@@ -76,13 +97,20 @@ impl Estimate {
             .iter()
             .zip(&other.residuals)
             .map(|(own, other)| f64::from(own - other).powi(2));
-        Difference { value: self.mean - other.mean, error: squares.sum::<f64>().sqrt() }
+        Difference { value: self.mean - other.mean, error: squares.sum::<f64>().sqrt(), lean: 0.0 }
     }
 }
 
 impl Difference {
     fn interval(self) -> [f64; 2] {
-        [self.value - Z_90 * self.error, self.value + Z_90 * self.error]
+        let (middle, half) = (self.value + self.lean, Z_90 * self.error);
+        [(middle - half).min(self.value), (middle + half).max(self.value)]
+    }
+
+    /// For a gain over `baseline`.
+    fn shows_signal(self, baseline: &Estimate) -> bool {
+        let is_beyond_luck = self.value > baseline.mean / 3.0;
+        self.value > self.error * if is_beyond_luck { Z_90 } else { Z_CHOSEN }
     }
 
     /// `unit` turns the network's own loss into the reported one.
@@ -140,13 +168,17 @@ impl Gaps {
         };
         let baseline = estimate(side, &baseline_rows(scorer, &data.class_counts, side));
 
-        let (source, reference) = match (spec.diagnosis.reference, probe, held_out) {
+        let probe = probe.filter(|_| spec.diagnosis.reference == Reference::Auto);
+        let probe_losses = probe.and_then(|probe| probe.losses.split_at_checked(side.rows.len()));
+        let probed = probe_losses.map(|(losses, _)| Estimate::new(scorer, side, losses));
+
+        let (source, reference) = match (spec.diagnosis.reference, &probed, held_out) {
             (Reference::Loss(figure) | Reference::ErrorRate(figure), ..) => (
                 ReferenceSource::User,
                 Some(Estimate { mean: figure / unit, residuals: Vec::new() }),
             ),
-            (Reference::Auto, Some(probe), Some(own)) if probe.losses.len() == side.rows.len() => {
-                let tried = [&Estimate::new(scorer, side, &probe.losses), own, &baseline];
+            (Reference::Auto, Some(probed), Some(own)) => {
+                let tried = [probed, own, &baseline];
                 (
                     ReferenceSource::Probe,
                     tried.into_iter().min_by(|a, b| a.mean.total_cmp(&b.mean)).cloned(),
@@ -159,25 +191,46 @@ impl Gaps {
             (None, Some(own)) if own.mean < train.mean => baseline.less_paired(own),
             (None, _) => baseline.less_independent(&train),
         };
-        let is_gain_clear = gain.interval()[0] > 0.0;
+        let is_gain_clear = gain.shows_signal(&baseline);
         let span = if is_gain_clear { gain.value } else { baseline.mean };
 
         let judge = |difference: Option<Difference>, floor| {
             difference.map_or(Gap::UNKNOWN, |difference| difference.judged(span, floor, unit))
         };
-        let bias = reference
-            .as_ref()
-            .filter(|_| held_out.is_some())
-            .map(|reference| train.less_independent(reference));
-        let mismatch = validation
-            .as_ref()
-            .zip(train_dev.as_ref())
-            .filter(|_| shifts)
-            .map(|(validation, dev)| validation.less_independent(dev));
+        // A fit gains about as much on its own rows as it loses on new ones, so the best possible loss
+        // lies about halfway between the probe's two.
+        let shortfall =
+            probe.map_or(0.0, |probe| (probe.overfitting / 2.0).clamp(0.0, MAX_SHORTFALL * span));
+        let bias = reference.as_ref().filter(|_| held_out.is_some()).map(|reference| Difference {
+            lean: shortfall - reference.lean(),
+            ..train.less_independent(reference)
+        });
+        // The training loss is known exactly. What is in doubt is the loss on new rows.
+        let variance = held_out.map(|own| Difference {
+            value: own.mean - train.mean,
+            error: own.variance().sqrt(),
+            lean: own.lean(),
+        });
         let reported = |estimate: &Estimate| estimate.mean * unit;
+        let mismatch = |dev: &Estimate, validation: &Estimate, is_the_probes: bool| {
+            let mut difference = validation.less_independent(dev);
+            // The probe was chosen on the `train_dev` rows.
+            difference.error *= if is_the_probes { Z_CHOSEN / Z_90 } else { 1.0 };
+            let (train_dev, validation) = (reported(dev), reported(validation));
+            (judge(Some(difference), 0.0).level == Level::High).then_some(Mismatch {
+                is_the_probes,
+                train_dev,
+                validation,
+            })
+        };
+        let own_mismatch = || mismatch(train_dev.as_ref()?, validation.as_ref()?, false);
+        let probes_mismatch = || {
+            let (side, (_, losses)) = (data.validation.as_ref()?, probe_losses?);
+            mismatch(probed.as_ref()?, &Estimate::new(scorer, side, losses), true)
+        };
         // A user's reference may be no better than the baseline although the model plainly is.
         let has_own_gain =
-            held_out.is_some_and(|own| baseline.less_paired(own).interval()[0] > 0.0);
+            held_out.is_some_and(|own| baseline.less_paired(own).shows_signal(&baseline));
         let has_no_signal = reference.is_some() && !is_gain_clear && !has_own_gain;
         let excess = judge(
             held_out.zip(reference.as_ref()).map(|(own, reference)| own.less_paired(reference)),
@@ -194,9 +247,9 @@ impl Gaps {
             span: span * unit,
             has_no_signal,
             bias,
-            variance: judge(held_out.map(|own| own.less_independent(&train)), f64::NEG_INFINITY),
+            variance: judge(variance, f64::NEG_INFINITY),
             excess,
-            mismatch: judge(mismatch, f64::NEG_INFINITY),
+            mismatch: shifts.then(|| own_mismatch().or_else(probes_mismatch)).flatten(),
             losses: Losses {
                 baseline: reported(&baseline),
                 reference: match spec.diagnosis.reference {
@@ -224,14 +277,9 @@ fn baseline_rows(scorer: &Scorer, class_counts: &[usize], side: &Side) -> RowSco
             predictions: Vec::new(),
         };
     }
-    // Half a row keeps the loss finite for a class that training never saw.
-    let masses: Vec<f64> = (0..)
-        .zip(class_counts)
-        .map(|(class, &count)| (count as f64).max(0.5) * scorer.weight(class as f32))
-        .collect();
-    let total: f64 = masses.iter().sum();
-    let surprises: Vec<f32> = masses.iter().map(|mass| (total / mass).ln() as f32).collect();
-    let commonest = (0..masses.len()).max_by(|&a, &b| masses[a].total_cmp(&masses[b])).unwrap_or(0);
+    let prior = scorer.prior(class_counts);
+    let surprises: Vec<f32> = prior.iter().map(|share| -share.ln() as f32).collect();
+    let commonest = (0..prior.len()).max_by(|&a, &b| prior[a].total_cmp(&prior[b])).unwrap_or(0);
     RowScores {
         losses: side.targets.iter().map(|&class| surprises[class as usize]).collect(),
         predictions: vec![commonest as f32; side.targets.len()],

@@ -122,7 +122,7 @@ pub fn diagnose(spec: &Spec, trained: &Trained, probe: Option<&Probe>) -> Diagno
         verdict,
         summary: summary::summarise(verdict, &gaps),
         findings: causes.findings(trained, &gaps),
-        remedies: remedies::remedies(spec, trained, verdict, &gaps, &causes),
+        remedies: remedies::remedies(spec, trained, probe, verdict, &gaps, &causes),
         metric: gaps.metric,
         losses: gaps.losses,
         reference: ReferenceOrigin { source: gaps.source },

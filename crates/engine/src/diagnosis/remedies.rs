@@ -7,8 +7,9 @@ use utoipa::ToSchema;
 
 use super::findings::{Causes, Regularizer};
 use super::gaps::{Gaps, NOTICEABLE};
+use super::probe::Example;
 use super::summary::figure;
-use super::{Level, ReferenceSource, Verdict};
+use super::{Level, Probe, ReferenceSource, Verdict};
 use crate::Trained;
 use crate::spec::{
     EarlyStopping, LambdaScale, MAX_EPOCHS, Metric, OptimizerKind, Spec, StoppingRule,
@@ -40,12 +41,13 @@ struct Advisor<'a> {
 pub fn remedies(
     spec: &Spec,
     trained: &Trained,
+    probe: Option<&Probe>,
     verdict: Verdict,
     gaps: &Gaps,
     causes: &Causes,
 ) -> Vec<Remedy> {
     let mut advisor = Advisor { spec, train_rows: trained.result.rows.train, remedies: Vec::new() };
-    if gaps.mismatch.level == Level::High {
+    if gaps.mismatch.is_some() {
         advisor.advise("match_data", "Add training rows that are like the validation rows; more of the present kind will not close this gap.");
     }
     if gaps.has_no_signal {
@@ -73,6 +75,11 @@ pub fn remedies(
         advisor.add_image_capacity();
         advisor.add_capacity();
     }
+    if let Some(probe) =
+        probe.filter(|_| gaps.source == ReferenceSource::Probe && !gaps.has_no_signal)
+    {
+        advisor.follow(probe, gaps);
+    }
     if gaps.variance.level == Level::High {
         advisor.regularize_images();
         advisor.regularize();
@@ -83,23 +90,20 @@ pub fn remedies(
             );
         }
     }
-    if let (ReferenceSource::Probe, Some(excess), Some(reference)) =
-        (gaps.source, gaps.excess.value, gaps.losses.reference)
-        && excess > NOTICEABLE * gaps.span
-        && !gaps.has_no_signal
-    {
-        advisor.use_tuned(reference);
-    }
     if verdict == Verdict::Inconclusive
         && gaps.variance.value.is_some()
         && gaps.bias.value.is_some()
     {
         advisor.advise(
             "add_validation_data",
-            "More validation rows would narrow the intervals enough for a verdict.",
+            "More validation rows would narrow the intervals enough for a verdict: raise `split.validation`, or run a `cross_validation` study to score every row.",
         );
     }
     advisor.remedies
+}
+
+fn body(job: &Spec) -> serde_json::Value {
+    serde_json::to_value(job).expect("settings are plain data")
 }
 
 impl Advisor<'_> {
@@ -124,8 +128,7 @@ impl Advisor<'_> {
             });
         }
         change(&mut job);
-        let job = serde_json::to_value(job).expect("settings are plain data");
-        self.remedies.push(Remedy { action: action.to_owned(), detail, job: Some(job) });
+        self.remedies.push(Remedy { action: action.to_owned(), detail, job: Some(body(&job)) });
     }
 
     fn steps_per_epoch(&self) -> usize {
@@ -276,13 +279,23 @@ impl Advisor<'_> {
         }
     }
 
-    fn use_tuned(&mut self, reference: f64) {
-        let detail =
-            format!("The default `tuned` job reached {} on these rows.", figure(reference));
-        self.remedies.push(Remedy {
-            action: "use_tuned".to_owned(),
-            detail,
-            job: Some(self.spec.probe_body()),
-        });
+    /// Offers the best job that the probe knows of, if it did noticeably better than this one, and
+    /// tells of a model that no job can be if that did noticeably better still.
+    fn follow(&mut self, probe: &Probe, gaps: &Gaps) {
+        let Some(mut to_beat) = gaps.held_out() else { return };
+        let examples = || probe.examples.iter();
+        let job =
+            examples().find(|one| one.job.as_ref().is_some_and(|job| !self.spec.trains_like(job)));
+        for example in job.into_iter().chain(examples().find(|one| one.job.is_none())) {
+            let Example { action, description, job, reached } = example;
+            if *reached < to_beat - NOTICEABLE * gaps.span {
+                to_beat = *reached;
+                self.remedies.push(Remedy {
+                    action: action.clone(),
+                    detail: format!("{description} reached {} on these rows.", figure(*reached)),
+                    job: job.as_ref().map(body),
+                });
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! A job of a study is also judged against the study's best job, which may have beaten the probe.
 
-use super::summary::figure;
-use super::{Diagnosis, Probe, ReferenceSource, Remedy, diagnose};
+use super::probe::Example;
+use super::{Diagnosis, Probe, ReferenceSource, diagnose};
 use crate::spec::{Reference, Spec};
 use crate::{Record, Trained};
 
@@ -37,23 +37,19 @@ pub fn diagnose_beside(
         *given = rival.held_out;
     }
     let Record { losses, train_dev_losses, .. } = &rival.record;
-    let losses = if alone.losses.train_dev.is_some() { train_dev_losses } else { losses };
-    let mut diagnosis = diagnose(&capped, trained, Some(&Probe { losses: losses.clone() }));
+    let losses = [&train_dev_losses[..], losses].concat();
+    let example = Example {
+        action: "use_best".to_owned(),
+        description: "The best job of this study".to_owned(),
+        job: Some(Spec { name: None, ..rival.spec.clone() }),
+        reached: rival.held_out,
+    };
+    let overfitting = probe.map_or(0.0, |probe| probe.overfitting);
+    let probe = Probe { losses, overfitting, examples: vec![example] };
+    let mut diagnosis = diagnose(&capped, trained, Some(&probe));
     diagnosis.reference.source = ReferenceSource::Study;
     if alone.reference.source == ReferenceSource::User {
         diagnosis.summary += " The study's best job beat the given reference, and takes its place.";
-    }
-    // That remedy names the job that set the reference, which is no longer the probe.
-    for remedy in diagnosis.remedies.iter_mut().filter(|remedy| remedy.action == "use_tuned") {
-        let job = Spec { name: None, ..rival.spec.clone() };
-        *remedy = Remedy {
-            action: "use_best".to_owned(),
-            detail: format!(
-                "The best job of this study reached {} on these rows.",
-                figure(rival.held_out)
-            ),
-            job: Some(serde_json::to_value(job).expect("settings are plain data")),
-        };
     }
     diagnosis
 }

@@ -42,6 +42,9 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         Verdict::GoodFit if gaps.has_no_signal => {
             "the model neither underfits nor overfits, but there was nothing to learn"
         }
+        Verdict::GoodFit if gaps.excess.interval.is_some_and(|[low, _]| low > 0.0) => {
+            "the model has learned most of what there is to learn, and it carries over to new rows"
+        }
         Verdict::GoodFit => {
             "the model has learned what there is to learn, and it carries over to new rows"
         }
@@ -62,11 +65,38 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         {
             "the model does not overfit, but without a reference nothing shows whether it underfits"
         }
+        Verdict::Inconclusive if gaps.bias.level == Level::Low => {
+            "the model does not underfit, but these rows are too few or too noisy to tell whether it overfits"
+        }
+        Verdict::Inconclusive if gaps.variance.level == Level::Low => {
+            "the model does not overfit, but these rows are too few or too noisy to tell whether it underfits"
+        }
         Verdict::Inconclusive => {
             "these rows are too few or too noisy to tell whether the model underfits or overfits"
         }
     };
-    let mismatch = match gaps.losses.validation.filter(|_| gaps.mismatch.level == Level::High) {
+    let outlook = match (verdict, gaps.source, gaps.excess.level) {
+        // Paired on the same rows, the excess is often known where the other gaps are not.
+        (Verdict::Inconclusive, ReferenceSource::Probe | ReferenceSource::Study, Level::Low) => {
+            " Either way, other settings have little to gain."
+        }
+        (Verdict::Inconclusive, _, Level::High) => {
+            " Either way, the model falls clearly short of that."
+        }
+        (Verdict::Underfit, ..) if gaps.variance.level == Level::Unknown => {
+            " These rows are too few or too noisy to tell whether it also overfits."
+        }
+        (Verdict::Overfit | Verdict::DataLimited, ..)
+            if gaps.bias.level == Level::Unknown && gaps.bias.value.is_some() =>
+        {
+            " These rows are too few or too noisy to tell whether it also underfits."
+        }
+        (Verdict::GoodFit, ..) if gaps.variance.value > Some(gaps.losses.train / 2.0) => {
+            " Beside that gain, the gap between training and new rows is small."
+        }
+        _ => "",
+    };
+    let mismatch = match gaps.losses.validation.filter(|_| gaps.mismatch.is_some()) {
         Some(validation) => format!(
             " The validation rows are unlike the training rows, and score {}.",
             figure(validation)
@@ -74,6 +104,6 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         None => String::new(),
     };
     format!(
-        "Training {metric} is {train} {joint} {side} {metric} is {held_out}: {meaning}. The baseline is {baseline} and {best}.{mismatch}"
+        "Training {metric} is {train} {joint} {side} {metric} is {held_out}: {meaning}. The baseline is {baseline} and {best}.{outlook}{mismatch}"
     )
 }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 
 use super::forward::Pass;
 use super::{Batch, Head, Network, Records, Role, Scratch};
@@ -85,6 +85,16 @@ impl Outputs {
             self.head.to_probabilities(simd, outputs);
         });
         self
+    }
+
+    /// The reverse of [`Self::to_array`].
+    pub fn from_array(head: Head, array: ArrayView2<f32>) -> Self {
+        let (rows, outputs) = array.dim();
+        let mut values = zeros(rows.div_ceil(LANES) * outputs);
+        for ((row, output), &value) in array.indexed_iter() {
+            values[row / LANES * outputs + output].0[row % LANES] = value;
+        }
+        Self { head, rows, values }
     }
 
     /// `[row × output]`.

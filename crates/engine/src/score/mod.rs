@@ -101,6 +101,16 @@ impl Scorer {
         if self.class_weights.is_empty() { 1.0 } else { self.class_weights[target as usize].into() }
     }
 
+    /// Each class's (weighted) share of the training rows. A class that has none counts half a row,
+    /// which keeps its loss finite.
+    pub fn prior(&self, class_counts: &[usize]) -> Vec<f64> {
+        let masses = (0..)
+            .zip(class_counts)
+            .map(|(class, &count): (u32, _)| (count as f64).max(0.5) * self.weight(class as f32));
+        let total: f64 = masses.clone().sum();
+        masses.map(|mass| mass / total).collect()
+    }
+
     /// The reported loss over that of the network, which predicts a standardised target.
     pub fn loss_scale(&self) -> f64 {
         self.target.deviation.powi(2)

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{Reference, Request, Spec, Task, Threads};
 
 /// Raise it with any change that would give a probe other losses, so that stored ones are not used.
-const PROBE_VERSION: u32 = 1;
+const PROBE_VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DatasetIds {
@@ -46,7 +46,7 @@ impl Spec {
         wanted.then(|| digest(&(PROBE_VERSION, self.problem(), columns, &self.class_weights)))
     }
 
-    /// The probe's job: `tuned` on the same rows, columns and class weights.
+    /// The default job on the same rows, columns and class weights.
     pub(crate) fn probe_body(&self) -> Value {
         json!({
             "dataset": self.dataset, "target": self.target, "task": self.task,

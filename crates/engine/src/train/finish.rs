@@ -65,8 +65,6 @@ pub(crate) struct Evidence {
     pub train: RowScores,
     pub validation: Option<RowScores>,
     pub train_dev: Option<RowScores>,
-    /// The losses that the model would give as a probe: on `train_dev` if there is one, or else calibrated.
-    pub as_probe: Vec<f32>,
     pub dead_share: f64,
     /// The λ term of the kept weights' cost.
     pub penalty: f64,
@@ -115,7 +113,7 @@ impl Trainer {
             return Err(diverged(epochs_run + 1));
         }
 
-        let (mut calibrated, mut threshold, mut as_probe) = (None, None, Vec::new());
+        let (mut calibrated, mut threshold) = (None, None);
         if let Some((side, outputs)) = &validation {
             let (like_side, like_outputs) =
                 train_dev.as_ref().map_or((side, outputs), |(side, outputs)| (side, outputs));
@@ -140,9 +138,6 @@ impl Trainer {
                     model.scorer.positive,
                 );
             }
-            // A temperature fitted to other rows than these would only make the probe worse.
-            let temperature = if train_dev.is_some() { 1.0 } else { model.temperature };
-            as_probe = like_outputs.losses_and_predictions(&like_side.targets, temperature).0;
         }
 
         let mean = |of: &dyn Fn(&Network) -> f64| {
@@ -177,7 +172,6 @@ impl Trainer {
             train: train_rows,
             validation: validation_rows,
             train_dev: train_dev_rows,
-            as_probe,
             dead_share: model.members[0].dead_share(&data.records, &spaced),
             penalty: mean(&|member| recipe.penalty(member.magnitudes())),
             data: Arc::clone(&data),

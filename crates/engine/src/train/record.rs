@@ -98,7 +98,6 @@ impl Record {
             train: score(&data.train),
             validation: data.validation.is_some().then_some(validation),
             train_dev: data.train_dev.as_ref().map(score),
-            as_probe: Vec::new(),
             dead_share: self.description.dead_share,
             penalty: self.description.penalty,
             data,
