@@ -6,7 +6,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -106,6 +107,16 @@ class Service:
         finished = self.wait(self.submit(job))
         return finished, time.perf_counter() - start
 
+    def claim(self, job_id: str) -> tuple[str, str]:
+        """Claims a job as a new remote worker would. Returns that worker's id, and the release."""
+        worker, version = str(uuid.uuid4()), self.get("/healthz")["version"]
+        bid = json.dumps({"job": job_id, "free_bytes": 1 << 40, "max_bytes": 1 << 40}).encode()
+        path = f"/v1/workers/{worker}/claim"
+        award = _accepted(path, *self.send("POST", path, bid, {"Fitwell-Version": version}))
+        if "granted" not in award:
+            raise ServiceError(f"job {job_id} was not granted: {award}")
+        return worker, version
+
     def peak_rss_bytes(self) -> int:
         """The most memory that the server has had resident since it started."""
         return self._memory_bytes("VmHWM")
@@ -134,6 +145,25 @@ def serve(
             service = Service(process, port, data_dir)
             _await_ready(service, log)
             yield service
+
+
+@contextmanager
+def nats_server(cores: Sequence[int] | None = None) -> Iterator[str]:
+    """The URL of a NATS with JetStream, killed on exit."""
+    with tempfile.TemporaryDirectory(prefix="fitwell-bench-") as scratch:
+        port, log = free_port(), Path(scratch) / "nats.log"
+        command = ["nats-server", "-js", "-sd", scratch, "-a", HOST, "-p", str(port)]
+        with running(pinned(command, cores), log):
+            until(lambda: "Server is ready" in log.read_text())
+            yield f"nats://{HOST}:{port}"
+
+
+def until(has_started: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while not has_started():
+        if time.monotonic() > deadline:
+            raise ServiceError("a process did not start")
+        time.sleep(0.01)
 
 
 @contextmanager

@@ -15,7 +15,18 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from report import figure, megabytes, milliseconds, print_machine, print_section, print_table, times
-from service import HOST, Json, Service, binary, first_cores, free_port, pinned, running, serve
+from service import (
+    HOST,
+    Json,
+    Service,
+    binary,
+    first_cores,
+    nats_server,
+    pinned,
+    running,
+    serve,
+    until,
+)
 from synthetic import PART, TARGET, classification
 from workload import PENGUINS, check, endless_job, tiny_job
 
@@ -57,23 +68,10 @@ class Cluster:
 
 @contextmanager
 def cluster(cores: Sequence[int]) -> Iterator[Cluster]:
-    with tempfile.TemporaryDirectory(prefix="fitwell-bench-") as scratch:
-        port, log = free_port(), Path(scratch) / "nats.log"
-        command = ["nats-server", "-js", "-sd", scratch, "-a", HOST, "-p", str(port)]
-        with running(pinned(command, cores), log):
-            until(lambda: "Server is ready" in log.read_text())
-            url = f"nats://{HOST}:{port}"
-            # The made-up runs below send nothing to NATS, so they must not outlast ack_wait.
-            flags = ["--workers", "0", "--nats", url, "--ack-wait", "300"]
-            with serve(cores, flags=flags) as service:
-                yield Cluster(service, url, Path(scratch))
-
-
-def until(holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 30
-    while not holds():
-        check(time.monotonic() < deadline, "a process did not start")
-        time.sleep(0.01)
+    with tempfile.TemporaryDirectory(prefix="fitwell-bench-") as scratch, nats_server(cores) as url:
+        # The made-up runs below send nothing to NATS, so they must not outlast ack_wait.
+        with serve(cores, flags=["--workers", "0", "--nats", url, "--ack-wait", "300"]) as service:
+            yield Cluster(service, url, Path(scratch))
 
 
 def sweep(service: Service, table: bytes) -> tuple[float, list[Json]]:
@@ -104,7 +102,7 @@ def scaling() -> None:
     cores, table = first_cores(2), classification(20_000, 32, 4).to_csv()
 
     def locally() -> tuple[float, list[Json]]:
-        with serve(cores[:1]) as service:
+        with serve(cores) as service:
             return sweep(service, table)
 
     def remotely(n_workers: int) -> tuple[float, list[Json]]:
@@ -115,7 +113,7 @@ def scaling() -> None:
     expected = rounds[0][0][1]
     check(all(scores == expected for one in rounds for _, scores in one), "the scores differ")
     seconds = [[one[column][0] for one in rounds] for column in range(3)]
-    names = ["The local pool on one core", "One worker of one core", "Two workers of one core"]
+    names = ["The local pool on two cores", "One worker of one core", "Two workers of one core"]
     print_table(
         ["Who trains", "Seconds", "Range", "Speed"],
         (
@@ -151,13 +149,11 @@ class Run:
 
 
 def claim_runs(service: Service, dataset: str, count: int) -> list[Run]:
-    version, runs = service.get("/healthz")["version"], []
+    runs = []
     for _ in range(count):
-        job, worker = service.submit(endless_job(dataset)), f"/v1/workers/{uuid.uuid4()}"
-        bid = json.dumps({"job": job, "free_bytes": 1 << 40, "max_bytes": 1 << 40}).encode()
-        _, award = service.send("POST", f"{worker}/claim", bid, {"Fitwell-Version": version})
-        check(b"granted" in award, f"a claim was refused: {award!r}")
-        runs.append(Run(f"{worker}/report?job={job}&attempt=1", version))
+        job = service.submit(endless_job(dataset))
+        worker, version = service.claim(job)
+        runs.append(Run(f"/v1/workers/{worker}/report?job={job}&attempt=1", version))
     return runs
 
 
@@ -207,8 +203,8 @@ def reports() -> None:
                 "the digest and the outcome.",
             )
             before = remote.cpu_s()
-            for job in [service.submit(tiny_job(dataset)) for _ in range(N_TINY_JOBS)][-1:]:
-                service.wait(job)
+            jobs = [service.submit(tiny_job(dataset)) for _ in range(N_TINY_JOBS)]
+            service.wait(jobs[-1])
             cost_s = (remote.cpu_s() - before) / N_TINY_JOBS
             print_table(["The service's CPU a job, ms"], [[milliseconds(cost_s)]])
         compact = json.dumps(real["items"][0], separators=(",", ":")).encode()

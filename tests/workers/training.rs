@@ -1,5 +1,7 @@
 //! With nothing going wrong, a remote worker does all that the local pool does.
 
+use std::io::Write;
+
 use crate::rig::tables::*;
 use crate::rig::*;
 
@@ -31,6 +33,28 @@ fn results_equal_the_local_ones_bit_for_bit() {
     assert_eq!(remote[1].0[2][0]["validation"].get("r2"), Some(&Value::Null));
     assert_eq!(remote[3].0[1]["code"], "diverged");
     cluster.assert_each_ended_once();
+}
+
+#[test]
+fn an_image_job_equals_the_local_one() {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let mut draws = Draws(0);
+    for n in 0..60 {
+        let pixels: Vec<u8> = (0..64).map(|_| (draws.uniform() * 255.0) as u8).collect();
+        let options = zip::write::SimpleFileOptions::default();
+        zip.start_file(format!("{}/{n}.png", class(pixels[0] > 127)), options).unwrap();
+        zip.write_all(&fitwell_dataset::png([8, 8, 1], &pixels)).unwrap();
+    }
+    let images = zip.finish().unwrap().into_inner();
+    let outcome = |server: &Server| {
+        let body = json!({"dataset": server.upload(&images), "optimizer": {"epochs": 3}});
+        let job = server.train(&body);
+        [job["result"].clone(), server.predict(&job, &images).ok()]
+    };
+    let cluster = Cluster::start(&[]);
+    // With no room in the cache, the run reads a file that has already been removed.
+    let _worker = cluster.worker("one", &["--cache-size=0"]);
+    assert_eq!(outcome(&cluster), outcome(&Server::start()));
 }
 
 #[test]
