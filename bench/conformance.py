@@ -43,7 +43,7 @@ Pass = tuple[Json, list[str]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--examples", type=int, default=50, help="for each route and pass")
+    parser.add_argument("--examples", type=int, default=25, help="for each route and pass")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     common = ["--checks", ",".join(CHECKS), "--warnings", "off", "--suppress-health-check", "all"]

@@ -68,10 +68,14 @@ class Cluster:
 
 @contextmanager
 def cluster(cores: Sequence[int]) -> Iterator[Cluster]:
-    with tempfile.TemporaryDirectory(prefix="fitwell-bench-") as scratch, nats_server(cores) as url:
-        # The made-up runs below send nothing to NATS, so they must not outlast ack_wait.
-        with serve(cores, flags=["--workers", "0", "--nats", url, "--ack-wait", "300"]) as service:
-            yield Cluster(service, url, Path(scratch))
+    # The made-up runs below send nothing to NATS, so they must not outlast ack_wait.
+    flags = ["--workers", "0", "--ack-wait", "300"]
+    with (
+        tempfile.TemporaryDirectory(prefix="fitwell-bench-") as scratch,
+        nats_server(cores) as url,
+        serve(cores, flags=[*flags, "--nats", url]) as service,
+    ):
+        yield Cluster(service, url, Path(scratch))
 
 
 def sweep(service: Service, table: bytes) -> tuple[float, list[Json]]:

@@ -47,7 +47,9 @@ pub struct RunningJob {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Heartbeat {
+    #[schema(min_length = 1, max_length = 255)]
     pub name: String,
+    #[schema(minimum = 1, maximum = 4096)]
     pub slots: usize,
     /// What its jobs may need together.
     pub memory_bytes: u64,
