@@ -85,7 +85,7 @@ def sweep(service: Service, table: bytes) -> tuple[float, list[Json]]:
         "target": TARGET,
         "preset": "plain",
         "split": {"column": PART},
-        "optimizer": {"epochs": 25},
+        "optimizer": {"epochs": 40},
     }
     values = [10 ** (-6 + step / 8) for step in range(N_VALUES)]
     start = time.perf_counter()
