@@ -96,9 +96,8 @@ def print_verdicts(clear: Sequence[Case]) -> None:
         levels = [(case.diagnosis[g]["level"], getattr(case, g)) for g in ("bias", "variance")]
         return any(told not in ("unknown", case.level(truth)) for told, truth in levels)
 
-    print(
-        f"\n- With fewer rows, bias or variance has a false level: {share(map(has_a_false_level, few))}."
-    )
+    false = share(map(has_a_false_level, few))
+    print(f"\n- With fewer rows, bias or variance has a false level: {false}.")
     grid = product(np.geomspace(0.02, 5, 40), np.linspace(0.02, 0.98, 49))
     gap, gain = max(grid, key=lambda pair: sum(map(by_thresholds(*pair), many)))
     usual, best = (share(map(by_thresholds(*pair), many)) for pair in [(0.1, 0.1), (gap, gain)])

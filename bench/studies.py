@@ -197,7 +197,7 @@ def against_optuna(seeds: range) -> None:
     }
 
     def rows(service: Service) -> Iterator[list[str]]:
-        for task, seed in product(search_tasks(), seeds[:2]):
+        for task, seed in product(search_tasks(), seeds[:3]):
             goal, peer_s = tuning.optuna_search(task.x, task.y, task.n_train, TRIALS, seed)
             job = task.upload(service) | {"seed": seed}
             alike = job | {"preset": "plain", "early_stopping": True} | NO_PROBE
@@ -247,7 +247,7 @@ MEASURES: dict[str, Callable[[range], None]] = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"some of {', '.join(MEASURES)}; default: all")
-    parser.add_argument("--seeds", type=int, default=4, help="`optuna` takes at most two")
+    parser.add_argument("--seeds", type=int, default=4, help="`optuna` takes at most three")
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - set(MEASURES):
         parser.error(f"no measure is named {min(unknown)}")
