@@ -57,9 +57,13 @@ test("jobs are paged, sorted over all pages, filtered and compared", async (t) =
 test("each kind of study starts from a job, and draws its own plot", async (t) => {
   const { service, page, visit, card, press, see, shownId } = await open(t, browser);
   const optimizer = { epochs: 40, learning_rate: 0.01, batch_size: 32 };
-  const settings = { optimizer, diagnosis: { reference: { loss: 0.35 } } };
+  const settings = {
+    optimizer,
+    split: { validation: 0.75 },
+    diagnosis: { reference: { loss: 0.4 } },
+  };
   const job = await service.run(
-    quickJob(await service.upload(noisyClasses(800)), "answer", settings),
+    quickJob(await service.upload(noisyClasses(3000)), "answer", settings),
   );
   const studies = [
     ["Sweep", { Values: "0, 0.02, 3" }, "The best λ is 0.02", ["Overfits", "Underfits"]],
