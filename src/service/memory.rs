@@ -72,7 +72,7 @@ impl Budget {
         }
         let detail = format!(
             "the job needs about {} of memory, but this service allows a job {}; use a smaller \
-             `model.hidden` or `optimizer.batch_size`, or raise the service's `--memory`",
+             `model.hidden`, `model.conv` or `optimizer.batch_size`, or raise the service's `--memory`",
             size(bytes),
             size(self.max_job_bytes())
         );

@@ -79,7 +79,7 @@ fn a_default_job_learns_from_a_zip_of_folders() {
     assert_eq!(answer["keep"]["file"][1], "down/2-1.png");
     let one = server.predict(&job, png([SIDE, SIDE, 1], &new[1].1)).ok();
     assert_eq!(one["probabilities"][0], answer["probabilities"][1]);
-    server.predict(&job, "image,b\n1,2\n").problem(422, "missing_column");
+    server.predict(&job, "image,b\nx,2\n").problem(422, "missing_column");
 }
 
 #[test]

@@ -110,6 +110,8 @@ impl Zip {
         let count =
             |extensions| self.names.iter().filter(|name| has_extension(name, extensions)).count();
         let images = self.names.iter().filter(|name| is_image_name(name)).count();
+        // Some sets have a note beside each image, and some tables come with a figure or two.
+        let holds_images = images > (self.names.len() / 3).max(2).min(self.names.len() / 2);
         if has("xl/workbook.xml") {
             Ok(Contents::Workbook)
         } else if has("[Content_Types].xml") || (has("mimetype") && has("content.xml")) {
@@ -118,7 +120,7 @@ impl Zip {
             Err(Error::invalid("empty_file", "the zip holds no files"))
         } else if count(&["npy"]) == self.names.len() {
             Ok(Contents::Arrays)
-        } else if 2 * images > self.names.len() && !is_file_named {
+        } else if holds_images && !is_file_named {
             Ok(Contents::Images)
         } else {
             Ok(Contents::Files)

@@ -198,8 +198,12 @@ fn survey<'a>(
     custom: Custom,
     settings: &'a Settings<'a>,
 ) -> (Vec<Surveyed>, Context<'a>) {
-    let trained =
-        settings.expected.iter().map(|reading| (reading.name.as_str(), reading)).collect();
+    let trained = settings
+        .expected
+        .iter()
+        .filter(|reading| reading.kind != ColumnType::Image)
+        .map(|reading| (reading.name.as_str(), reading))
+        .collect();
     let mut context = Context {
         settings,
         trained,

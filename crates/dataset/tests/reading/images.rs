@@ -76,6 +76,11 @@ fn folders_give_the_classes_and_the_split() {
     );
     let repeated = ["test_set/test_set/cat/1.png", "training_set/training_set/dog/1.png"];
     check(&repeated, &["cat", "dog"], Some(&sides[..2]));
+    check(
+        &["a/1.png", "a/1.txt", "b/1.png", "b/1.txt", "b/2.png", "b/2.txt"],
+        &["a", "b", "b"],
+        None,
+    );
     assert_eq!(codes(&read(dots(&["1.png", "2.png"]))), ["no_labels"]);
 }
 

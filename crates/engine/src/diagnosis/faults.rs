@@ -23,8 +23,8 @@ type SortedColumn = Vec<(f32, f32)>;
 
 pub fn find(data: &Data) -> Vec<Warning> {
     let sample = data.train.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
-    // No two images are the same by chance.
-    let mut chance_of_a_match = if data.encoder.images.is_some() { 0.0 } else { 1.0 };
+    let pixels = data.encoder.images.as_ref().map_or(0, |images| images.format.bytes());
+    let mut chance_of_a_match = 0.5f64.powf(pixels as f64);
     let mut leaking = Vec::new();
     for feature in &data.encoder.features {
         let column = sorted_column(data, feature, &sample);

@@ -15,7 +15,9 @@ use super::{
 /// A gradient is summed over this many words at a time, so that both operands stay in the cache.
 const WORDS_PER_SWEEP: usize = 200;
 /// A cache line is fetched ahead for this many words summed, which is about what memory can deliver.
-const WORDS_PER_LINE_AHEAD: usize = 3;
+const WORDS_PER_LINE_AHEAD: usize = 2;
+/// In one go, more would fill the queue of loads and stall.
+const MOST_LINES_AHEAD: usize = 40;
 
 /// An image, and the square that slides over it.
 #[derive(Clone, Copy, Debug)]
@@ -49,9 +51,12 @@ struct Bordered {
     window: Window,
     words: Vec<Lanes>,
     pixel_words: usize,
-    line_words: usize,
+    /// From the corner of a patch to its middle pixel.
+    center: usize,
     /// Where the patch of each pixel of each plane starts.
     corners: Vec<u32>,
+    /// From the corner of a patch to each of its words.
+    offsets: Vec<u32>,
 }
 
 impl Bordered {
@@ -63,13 +68,15 @@ impl Bordered {
             let (row, column) = (pixel / window.width, pixel % window.width);
             (plane * plane_words + row * line_words + column * pixel_words) as u32
         };
-        let corners = (0..planes * window.pixels()).map(corner).collect();
+        let run = window.kernel * pixel_words;
+        let offset = |word: usize| (word / run * line_words + word % run) as u32;
         Self {
             window,
             words: zeros(planes * plane_words / LANES + 2),
             pixel_words,
-            line_words,
-            corners,
+            center: window.kernel / 2 * (line_words + pixel_words),
+            corners: (0..planes * window.pixels()).map(corner).collect(),
+            offsets: (0..window.kernel * run).map(offset).collect(),
         }
     }
 
@@ -77,9 +84,8 @@ impl Bordered {
     /// that spill out of a pixel land on the border or on pixels yet to come.
     #[inline(always)]
     fn fill(&mut self, plane: usize, vector: impl Fn(usize, usize) -> Lanes) {
-        let center = self.window.kernel / 2 * (self.line_words + self.pixel_words);
         let (pixels, vectors) = (self.window.pixels(), self.pixel_words.div_ceil(LANES));
-        let words = &mut flat_mut(&mut self.words)[center..];
+        let words = &mut flat_mut(&mut self.words)[self.center..];
         for (pixel, &corner) in self.corners[plane * pixels..][..pixels].iter().enumerate() {
             words[corner as usize..][..LANES].copy_from_slice(&vector(pixel, 0).0);
             for number in 1..vectors {
@@ -122,7 +128,10 @@ pub struct PackedPair(Bordered);
 
 impl PackedPair {
     pub fn new(backend: Backend, window: Window) -> Self {
-        Self(Bordered::new(window, backend.words(2), window.channels))
+        let mut pair = Bordered::new(window, backend.words(2), window.channels);
+        // The inputs that only fill up a tile repeat the first.
+        pair.offsets.resize(window.inputs().next_multiple_of(TILE_ROWS), 0);
+        Self(pair)
     }
 
     pub fn words(&self) -> &[Lanes] {
@@ -151,8 +160,10 @@ pub fn convolve(
     bias: &[Lanes],
     ahead: &Ahead,
 ) {
-    let operands = AlongPatches { left: &image.0, right: weights.forward.strip(0), ahead };
-    matmul(backend, out, image.0.window.rows(), Some(bias), &operands);
+    let (Bordered { window, words, corners, offsets, .. }, right) =
+        (&image.0, weights.forward.strip(0));
+    let operands = Patches { words: flat(words), of_rows: corners, of_sum: offsets, right, ahead };
+    matmul(backend, out, window.rows(), Some(bias), &operands);
 }
 
 /// Adds `patchesᵀ · deltas` of a pair of images to `out`, or with `is_first` replaces it, for strip
@@ -173,88 +184,45 @@ pub fn convolve_gradient(
     let sweeps = left.corners.chunks(sweep).zip(first.chunks(sweep)).zip(second.chunks(sweep));
     for (index, ((corners, first), second)) in sweeps.enumerate() {
         let start = FROM_ZERO.filter(|_| is_first && index == 0);
-        for (input_panel, values) in out.chunks_exact_mut(chunk).enumerate() {
-            let first_input = input_panel * LANES;
-            let operands = DownPixels { left, corners, first_input, right: [first, second], ahead };
+        for (values, offsets) in out.chunks_exact_mut(chunk).zip(left.offsets.chunks(LANES)) {
+            let (words, right) = (flat(&left.words), [first, second]);
+            let operands = Patches { words, of_rows: offsets, of_sum: corners, right, ahead };
             matmul(backend, values, LANES, start, &operands);
         }
     }
 }
 
-/// Sums over each pixel's patch, one kernel row at a time, since those words are neighbours.
-struct AlongPatches<'a> {
-    left: &'a Bordered,
+/// A left operand whose words lie at a place for their row plus a place along the sum. Forward, the
+/// rows are pixels and the sum runs over a patch. For the gradient it is the other way round.
+struct Patches<'a> {
+    words: &'a [f32],
+    of_rows: &'a [u32],
+    /// Rising.
+    of_sum: &'a [u32],
     right: [&'a [Lanes]; 2],
     ahead: &'a Ahead,
 }
 
-impl Operands for AlongPatches<'_> {
+impl Operands for Patches<'_> {
     #[inline(always)]
     fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
         &self,
         tile: &mut Tile<U, ROWS, PANELS>,
     ) {
-        let (image, [first, second]) = (self.left, self.right);
-        let (corners, count) =
-            (&image.corners[tile.first_row..][..ROWS], image.window.kernel * image.pixel_words);
-        let words = flat(&image.words);
-        for line in 0..image.window.kernel {
-            self.ahead.fetch(count / WORDS_PER_LINE_AHEAD);
-            let mut runs = [&words[..0]; ROWS];
-            for (run, &corner) in runs.iter_mut().zip(corners) {
-                *run = &words[corner as usize + line * image.line_words..][..count];
-            }
-            let right = [&first[line * count..], &second[line * count..]];
-            tile.add(
-                #[inline(always)]
-                |word, row| runs[row][word],
-                right,
-                count,
-            );
-        }
-    }
-}
-
-/// Sums over some pixels, for 16 places in their patches.
-struct DownPixels<'a> {
-    left: &'a Bordered,
-    corners: &'a [u32],
-    first_input: usize,
-    right: [&'a [Lanes]; 2],
-    ahead: &'a Ahead,
-}
-
-impl Operands for DownPixels<'_> {
-    #[inline(always)]
-    fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
-        &self,
-        tile: &mut Tile<U, ROWS, PANELS>,
-    ) {
-        let (images, first) = (self.left, self.first_input + tile.first_row);
-        let (inputs, run) = (images.window.inputs(), images.window.kernel * images.pixel_words);
-        if first >= inputs {
-            return;
-        }
-        let (mut line, mut place) = (first / run, first % run);
+        let (of_sum, of_rows) =
+            (self.of_sum, self.of_rows.get(tile.first_row..tile.first_row + ROWS));
+        let Some((of_rows, &last)) = of_rows.zip(of_sum.last()) else { return };
         // Slices of one length share one bounds check.
-        let reach = images.corners.last().map_or(0, |&corner| corner as usize + 1);
-        let words = flat(&images.words);
-        let mut shifted = [&words[..0]; ROWS];
-        for (row, shifted) in shifted.iter_mut().enumerate() {
-            *shifted = &words[line * images.line_words + place..][..reach];
-            place += usize::from(first + row + 1 < inputs);
-            if place == run {
-                (line, place) = (line + 1, 0);
-            }
+        let mut rows = [&self.words[..0]; ROWS];
+        for (row, &start) in rows.iter_mut().zip(of_rows) {
+            *row = &self.words[start as usize..][..last as usize + 1];
         }
-        let corners = self.corners;
-        // In one go, more would fill the queue of loads and stall.
-        self.ahead.fetch((corners.len() / WORDS_PER_LINE_AHEAD).min(32));
+        self.ahead.fetch((of_sum.len() / WORDS_PER_LINE_AHEAD).min(MOST_LINES_AHEAD));
         tile.add(
             #[inline(always)]
-            |word, row| shifted[row][corners[word] as usize],
+            |word, row| rows[row][of_sum[word] as usize],
             self.right,
-            corners.len(),
+            of_sum.len(),
         );
     }
 }

@@ -4,6 +4,7 @@ use super::image::ImageTrace;
 use super::{
     Batch, Mixup, Network, Noise, Objective, OptimizerState, Records, Scratch, Trace, Update,
 };
+use crate::kernel::prefetch;
 use crate::random::Key;
 use crate::spec::Augmentation;
 use crate::team::Team;
@@ -87,6 +88,10 @@ impl Network {
             let ahead = if crew.is_shared { rows.len() } else { range.len() };
             let upcoming =
                 lesson.order.get(range.start + ahead..range.end + ahead).unwrap_or_default();
+            // In a large table, these are as far from the cache as the records.
+            upcoming
+                .iter()
+                .for_each(|&row| prefetch(&lesson.objective.targets[row as usize..][..1]));
             let mixup = lesson.mixup.get(range.clone()).unwrap_or_default();
             let batch =
                 Batch { records: lesson.records, rows: &rows[range.clone()], mixup, upcoming };
