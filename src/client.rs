@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use axum::Router;
 use axum::body::{Body, HttpBody};
-use axum::http::{HeaderValue, Request, Response, header};
+use axum::http::{HeaderMap, HeaderValue, Request, Response, header};
 use bytes::Bytes;
+use reqwest::Url;
 use reqwest::redirect::Policy;
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,11 +17,12 @@ use uuid::Uuid;
 
 use crate::domain::Problem;
 
+/// A transfer may take any time, so only connecting has a limit. The client's TCP keepalive and user
+/// timeout end a connection whose peer has vanished.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Client {
     transport: Transport,
-    authorization: Option<HeaderValue>,
 }
 
 enum Transport {
@@ -30,21 +32,12 @@ enum Transport {
 
 impl Client {
     pub fn in_process(router: Router) -> Self {
-        Self { transport: Transport::InProcess(router), authorization: None }
+        Self { transport: Transport::InProcess(router) }
     }
 
     pub fn remote(url: &str, token: Option<String>) -> Result<Self> {
-        let is_web = |url: reqwest::Url| matches!(url.scheme(), "http" | "https");
-        ensure!(
-            url.parse().is_ok_and(is_web),
-            "`{url}` is not a URL such as http://127.0.0.1:8080"
-        );
-        // Following a redirect would turn a POST into a GET.
-        let http = http_client(url).redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        let url = url.trim_end_matches('/').to_owned();
-        let authorization = token.map(|token| format!("Bearer {}", token.trim()).try_into());
-        let authorization = authorization.transpose().context("the token cannot be sent")?;
-        Ok(Self { transport: Transport::Remote { http: http.build()?, url }, authorization })
+        let (url, http) = http_client(url, token.as_deref(), HeaderMap::new())?;
+        Ok(Self { transport: Transport::Remote { http, url } })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
@@ -65,8 +58,6 @@ impl Client {
 
     /// The request's URI is only a path. A refusal becomes an error that holds the [`Problem`].
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Bytes>> {
-        let credentials = self.authorization.clone().map(|value| (header::AUTHORIZATION, value));
-        request.headers_mut().extend(credentials);
         let (head, body) = match &self.transport {
             Transport::InProcess(router) => {
                 request.headers_mut().insert(header::HOST, HeaderValue::from_static("localhost"));
@@ -118,14 +109,40 @@ pub fn with_query<'a>(route: &str, pairs: impl Iterator<Item = (&'a str, String)
     format!("{route}?{query}")
 }
 
+/// The server's URL with no slash at its end, and a client that sends `headers` and the token there.
+///
 /// It connects directly: a proxy from the environment must not be handed the token.
-pub(crate) fn http_client(url: &str) -> reqwest::ClientBuilder {
+pub(crate) fn http_client(
+    server: &str,
+    token: Option<&str>,
+    mut headers: HeaderMap,
+) -> Result<(String, reqwest::Client)> {
+    // Messages show the URL, so it must hold no secret.
+    let is_bare = |url: &Url| {
+        let has_secret = !url.username().is_empty() || url.password().is_some();
+        let has_more = url.query().is_some() || url.fragment().is_some();
+        matches!(url.scheme(), "http" | "https") && !has_secret && !has_more
+    };
+    let url = Url::parse(server).ok().filter(is_bare);
+    let url = url.context("--server: expected http://HOST:PORT or https://HOST:PORT")?;
+    if let Some(token) = token {
+        let value = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+            .ok()
+            .filter(|_| token.is_ascii());
+        let mut value =
+            value.context("the token must be printable ASCII, to be sent in a header")?;
+        value.set_sensitive(true);
+        headers.insert(header::AUTHORIZATION, value);
+    }
     // Only the first call installs it; later ones find it there.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = reqwest::Client::builder().no_proxy();
+    let builder = reqwest::Client::builder().no_proxy().default_headers(headers);
+    // Following a redirect would turn a POST into a GET.
+    let builder = builder.redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
     // Loading the system's certificates fails on a machine that has none.
-    if url.starts_with("http://") { builder.tls_certs_only([]) } else { builder }
+    let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+    Ok((url.as_str().trim_end_matches('/').to_owned(), builder.build()?))
 }
 
 pub fn json(body: Bytes) -> Result<Value> {

@@ -7,12 +7,10 @@ use axum::Router;
 
 use crate::domain::{Queue, Result};
 use crate::http;
-use crate::run::{Pool, PoolOptions};
+use crate::run::{Pool, PoolOptions, STOP_GRACE, cores};
 use crate::service::{Scope, Service, Settings, Staff};
 use crate::store::Ownership;
 
-/// How long runs get to reach the end of an epoch and checkpoint. Docker kills after ten seconds.
-pub const STOP_GRACE: Duration = Duration::from_secs(6);
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Config {
@@ -61,9 +59,4 @@ impl Instance {
             tokio::join!(tokio::time::timeout(STOP_GRACE, requests), self.pool.stop(STOP_GRACE));
         self.service.close().await
     }
-}
-
-/// The cores that this process may use, within its affinity mask and its container's quota.
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }

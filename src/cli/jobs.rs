@@ -48,7 +48,17 @@ impl JobName {
         };
         let query = filter.into_iter().chain([("limit", "1".to_owned())]);
         let page = client.get(&with_query("/v1/jobs", query)).await?;
-        id(page["items"].get(0).ok_or_else(|| Problem::new(404, "not_found", none))?)
+        let newest = page["items"].get(0).ok_or_else(|| Problem::new(404, "not_found", none))?;
+        let Some(study) = newest["study"].as_str() else { return id(newest) };
+        // Which of a study's jobs came last means nothing.
+        let found = client.get(&format!("/v1/studies/{study}")).await?;
+        let best = found["result"]["best"]["job_id"].as_str().and_then(|id| id.parse().ok());
+        let detail = format!(
+            "that job is one of the study {study}, which has no best job; give a job's id or name"
+        );
+        let best = best.ok_or_else(|| Problem::new(404, "not_found", detail))?;
+        super::text::tell(&format!("Using job {best}, the best of its study."));
+        Ok(best)
     }
 
     pub async fn path(&self, client: &Client) -> Result<String> {

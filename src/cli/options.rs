@@ -8,7 +8,8 @@ use clap::Args;
 use fitwell_dataset::Limits;
 
 use crate::http;
-use crate::instance::{Config, cores};
+use crate::instance::Config;
+use crate::run::cores;
 use crate::service::{Scope, Settings, machine_memory_bytes};
 use crate::store::{Directory, Ownership};
 

@@ -35,7 +35,7 @@ pub struct Recipe {
     settings_file: Option<PathBuf>,
 
     /// Start from the data and the settings of an earlier job, but for its name
-    #[arg(long, group = "source", value_name = "JOB")]
+    #[arg(long, group = "source", conflicts_with = "preset", value_name = "JOB")]
     from: Option<JobName>,
 
     /// Apply the remedy with this number in that job's diagnosis

@@ -1,6 +1,7 @@
 //! Lays out jobs, diagnoses and scores for a person at a terminal.
 
 use console::style;
+use fitwell_dataset::counted;
 use serde_json::Value;
 
 use super::curve;
@@ -56,7 +57,11 @@ fn ending(result: &Value) -> String {
         _ => "",
     };
     let best = result["best_epoch"].as_u64().map(|epoch| format!("; the best was epoch {epoch}"));
-    format!("Trained for {} epochs{reason}{}.", result["epochs_run"], best.unwrap_or_default())
+    format!(
+        "Trained for {}{reason}{}.",
+        counted(result["epochs_run"].as_u64().unwrap_or(0) as usize, "epoch"),
+        best.unwrap_or_default()
+    )
 }
 
 /// A row for each metric, and a column for each side.

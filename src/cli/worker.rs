@@ -11,7 +11,7 @@ use super::logging::Logging;
 use super::nats::{Nats, given};
 use super::options::{bytes, memory_or_default, seconds};
 use crate::domain::{MAX_SLOTS, host_name};
-use crate::instance::cores;
+use crate::run::cores;
 use crate::worker::{self, Config};
 
 #[derive(Args)]

@@ -13,7 +13,9 @@ pub use dataset::{Dataset, IMAGES};
 pub use job::{Job, JobFilter, Phase, Progress, Sort, Status};
 pub use page::{Cursor, Page};
 pub use problem::{Problem, Result};
-pub use run::{Checkpoint, Claim, Directive, Ending, Epoch, Hurdle, Lease, Outcome, Report};
+pub use run::{
+    Checkpoint, Claim, Directive, Ending, Epoch, Hurdle, Lease, Outcome, Report, Standing,
+};
 pub use study::{
     AppliedRemedy, Member, MemberJob, Proposal, Study, StudyFilter, StudyKind, StudyProgress,
 };

@@ -122,3 +122,13 @@ impl Ending {
         }
     }
 }
+
+/// Where a job is, as far as its message is concerned.
+pub enum Standing {
+    Queued {
+        memory_bytes: u64,
+    },
+    Remote(Lease),
+    /// Ended, deleted, or in the local pool.
+    Gone,
+}

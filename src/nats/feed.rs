@@ -16,9 +16,9 @@ use uuid::Uuid;
 use super::connection::require_connected;
 use super::{CONSUMER, Inbox, subject};
 use crate::domain::Queue;
+use crate::domain::Standing;
 use crate::run::Outage;
 use crate::service::Service;
-use crate::store::Standing;
 
 /// Jobs that are published before their confirmations are awaited. So many of the queue's head are
 /// also published again at each beat, which then costs the same however long the queue is.

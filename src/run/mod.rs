@@ -21,6 +21,9 @@ use tracing::Instrument;
 use crate::cache::Cache;
 use crate::domain::{Claim, Directive, Lease, Outcome, Report, Result};
 
+/// How long runs get to reach the end of an epoch and checkpoint. Docker kills after ten seconds.
+pub const STOP_GRACE: Duration = Duration::from_secs(6);
+
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Whoever keeps the jobs. A call that fails with a transient error is made again.
@@ -161,4 +164,9 @@ pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() ->
             result => return result,
         }
     }
+}
+
+/// The cores that this process may use, within its affinity mask and its container's quota.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -7,6 +7,7 @@ use fitwell_engine::{DatasetIds, Sources, Spec, augmented_sheet};
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::models::explain_deleted;
 use super::{Service, Upload, blocking};
 use crate::domain::{Cursor, Dataset, IMAGES, Idempotency, Page, Problem, Result, document};
 use crate::store::NewDataset;
@@ -83,9 +84,9 @@ impl Service {
     pub async fn augmented(&self, job: Uuid, images: usize, draws: usize) -> Result<Vec<u8>> {
         let job = self.store.job(job).await?;
         let spec: Spec = serde_json::from_str(job.spec.get())?;
-        let sources = self.sources(&spec.datasets()).await?;
+        let sources = self.sources(&spec.datasets()).await.map_err(explain_deleted)?;
         // The rows, and the sheet with its file.
-        let count = sources.main.rows() + 2 * images * (draws + 1);
+        let count = sources.rows() + 2 * images * (draws + 1);
         let bytes = count * spec.features.image_shape.map_or(0, |shape| shape.iter().product());
         let _memory = self.budget.reserve_for_request(bytes as u64).await?;
         blocking(move || Ok(augmented_sheet(&spec, &sources, images, draws)?)).await

@@ -12,7 +12,8 @@ impl Service {
         let (model, job) = (self.model(id).await?, self.store.job(id).await?);
         let spec: Spec = serde_json::from_str(job.spec.get())?;
         let sources = self.sources(&spec.datasets()).await.map_err(explain_deleted)?;
-        let _memory = self.budget.reserve_for_request(job.memory_bytes).await?;
+        let bytes = sources.rows() * model.bytes_per_row() + model.bytes();
+        let _memory = self.budget.reserve_for_request(bytes as u64).await?;
         blocking(move || Ok(model.fit(&spec, &sources, importance)?)).await
     }
 }

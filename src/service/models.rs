@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use fitwell_dataset::{ColumnType, FILE_COLUMN, Labels, Parsed, ReadOptions, Reading, Table};
+use fitwell_dataset::{
+    ColumnType, FILE_COLUMN, Labels, Parsed, ReadOptions, Reading, Table, Warning,
+};
 use fitwell_engine::{EvaluateOptions, Evaluation, Model, Predictions, Spec};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -135,10 +137,19 @@ impl Service {
                 let table = self.table(dataset).await?.ok_or_else(|| unknown().at("dataset"))?;
                 let bytes = table.rows() as u64 * model.bytes_per_row() as u64;
                 let _memory = self.budget.reserve_for_request(bytes).await?;
-                // Scoring the whole of the dataset that holds the test rows is a look at them too.
-                let holds_test_rows = dataset == datasets.test.unwrap_or(datasets.main);
-                let test_id = if holds_test_rows { job.test_id } else { dataset.to_string() };
-                (blocking(move || Ok(model.evaluate(&table, &options)?)).await?, test_id)
+                let digest = table.digest()?;
+                let trained_on = self.table(datasets.main).await?.map(|main| main.digest());
+                let is_training_file = trained_on.transpose()?.as_ref() == Some(&digest);
+                let mut evaluation =
+                    blocking(move || Ok(model.evaluate(&table, &options)?)).await?;
+                if is_training_file {
+                    let detail =
+                        "The model was trained on most of these rows, so the scores are too good.";
+                    evaluation.warnings.push(Warning::new("training_rows", detail));
+                }
+                // Scoring the whole of the file that holds the test rows is a look at them too.
+                let holds_test_rows = is_training_file && datasets.test.is_none();
+                (evaluation, if holds_test_rows { job.test_id } else { digest })
             }
         };
         Ok(Evaluated { evaluation, looks: self.store.count_look(&test_id).await? })

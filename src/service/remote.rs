@@ -13,10 +13,10 @@ use super::{Service, blocking};
 use crate::domain::wire::{MAX_HEAD_BYTES, invalid_report, unreadable};
 use crate::domain::{
     Award, Bid, Digest, Directive, Ending, Heartbeat, Lease, Outcome, Problem, Queue, Report,
-    Result, Status, size,
+    Result, Standing, Status, size,
 };
 use crate::run::{Coordinator, Probing};
-use crate::store::{Download, LeasedJob, Standing};
+use crate::store::{Download, LeasedJob};
 
 /// A remote run whose lease was good a moment ago.
 pub struct RemoteRun<'a> {

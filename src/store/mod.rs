@@ -29,7 +29,7 @@ pub use files::Files;
 pub use jobs::NewJob;
 pub use members::Conclusion;
 pub use queue::{Recorded, Vacancy};
-pub use remote::{LeasedJob, Standing};
+pub use remote::LeasedJob;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::value::RawValue;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow};

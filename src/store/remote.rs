@@ -10,17 +10,7 @@ use uuid::Uuid;
 
 use super::queue::{Cause, Suspicion, leased};
 use super::{Durability, Store, document, variant};
-use crate::domain::{Claim, Document, Lease, Problem, Result, RunningJob, Status};
-
-/// Where a job is, as far as its message is concerned.
-pub enum Standing {
-    Queued {
-        memory_bytes: u64,
-    },
-    Remote(Lease),
-    /// Ended, deleted, or in the local pool.
-    Gone,
-}
+use crate::domain::{Claim, Document, Lease, Problem, Result, RunningJob, Standing, Status};
 
 /// What a run may send depends on its job.
 pub struct LeasedJob {

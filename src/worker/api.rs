@@ -2,12 +2,10 @@
 
 use std::convert::Infallible;
 use std::sync::OnceLock;
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
 use bytes::Bytes;
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{RequestBuilder, Response, Url};
+use reqwest::{RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -16,10 +14,6 @@ use uuid::Uuid;
 use crate::client::http_client;
 use crate::domain::{Lease, Problem, Result, VERSION, VERSION_HEADER};
 use crate::run::Outage;
-
-/// A transfer may take any time, so only connecting has a limit. The client's TCP keepalive and user
-/// timeout end a connection whose peer has vanished.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Api {
     http: reqwest::Client,
@@ -33,26 +27,12 @@ pub struct Api {
 
 impl Api {
     pub fn new(server: &str, token: Option<&str>, worker: Uuid) -> anyhow::Result<Self> {
-        let is_bare = |url: &Url| {
-            let has_secret = !url.username().is_empty() || url.password().is_some();
-            let has_more = url.query().is_some() || url.fragment().is_some();
-            matches!(url.scheme(), "http" | "https") && !has_secret && !has_more
-        };
-        let url = Url::parse(server).ok().filter(is_bare);
-        let url = url.context("--server: expected http://HOST:PORT or https://HOST:PORT")?;
         let mut headers = HeaderMap::new();
         headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
-        if let Some(token) = token {
-            ensure!(token.is_ascii(), "the token must be printable ASCII, to be sent in a header");
-            let mut value = HeaderValue::try_from(format!("Bearer {token}"))?;
-            value.set_sensitive(true);
-            headers.insert(header::AUTHORIZATION, value);
-        }
-        let http = http_client(url.as_str()).default_headers(headers);
-        let http = http.redirect(reqwest::redirect::Policy::none());
+        let (server, http) = http_client(server, token, headers)?;
         Ok(Self {
-            http: http.connect_timeout(CONNECT_TIMEOUT).build()?,
-            server: url.as_str().trim_end_matches('/').to_owned(),
+            http,
+            server,
             worker,
             outage: Outage::new("calling the service"),
             fault: OnceLock::new(),

@@ -15,8 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
 
 use crate::domain::Queue;
-use crate::instance::{STOP_GRACE, cores};
-use crate::run::{Pool, PoolOptions};
+use crate::run::{Pool, PoolOptions, STOP_GRACE, cores};
 use api::Api;
 use coordinator::Remote;
 use tables::Tables;

@@ -168,6 +168,17 @@ fn validation_images_from_another_camera_are_a_mismatch_and_not_overfitting() {
 }
 
 #[test]
+fn pixels_in_another_range_are_pointed_out() {
+    let server = Server::start();
+    let job = server.train(&small_conv(&server.upload(zipped(bars(20, 60, 1)))));
+    let centred = include_bytes!("../../crates/dataset/tests/fixtures/images_centred.npz");
+    assert_eq!(
+        pluck(&server.predict(&job, centred).ok()["warnings"], "code"),
+        json!(["other_pixel_range"])
+    );
+}
+
+#[test]
 fn a_study_runs_on_images() {
     let server = Server::start();
     let job = with(

@@ -225,3 +225,31 @@ fn requests_that_arrive_together_each_get_their_own_answer() {
         }
     });
 }
+
+#[test]
+fn the_same_file_uploaded_again_has_the_same_split_and_adds_to_its_looks() {
+    let server = Server::start();
+    let [first, again] = [(); 2].map(|()| server.train(&quick_job(&server.upload(PENGUINS))));
+    assert_eq!(first["split_id"], again["split_id"]);
+    let evaluate = |job, body| server.post(&path(job, "/evaluate"), &body).ok();
+    assert_eq!([&first, &again].map(|job| evaluate(job, json!({}))["looks"].clone()), [1, 2]);
+    let whole = evaluate(&first, json!({"dataset": server.upload(PENGUINS)}));
+    assert_eq!(
+        (&whole["looks"], pluck(&whole["warnings"], "code")),
+        (&json!(3), json!(["training_rows"]))
+    );
+    let other = server.train(&quick_job(&server.upload(PENGUINS.replacen("39.1", "39.2", 1))));
+    assert_ne!(other["split_id"], first["split_id"]);
+}
+
+#[test]
+fn a_number_far_from_all_of_training_is_pointed_out() {
+    let server = Server::start();
+    let table = json!({"target": "y", "task": "regression"});
+    let job = server.train(&with(quick_job(&server.upload(long_table(200))), table));
+    let warnings = |x: f64| {
+        server.predict(&job, json!({"rows": [{"x": x}]}).to_string()).ok()["warnings"].take()
+    };
+    assert_eq!(warnings(3.0), json!([]));
+    assert_eq!(pluck(&warnings(500.0), "code"), json!(["far_from_training"]));
+}

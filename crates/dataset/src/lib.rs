@@ -20,7 +20,7 @@ pub use format::{Cell, read_clean_rows};
 use options::Settings;
 pub use options::{Format, Limits, ReadOptions};
 pub use table::{ColumnProfile, ColumnType, Labels, MISSING, Reading, Table, Values};
-pub use table::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, png};
+pub use table::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
 
 /// A file as it was understood.
 #[derive(Debug)]

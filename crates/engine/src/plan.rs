@@ -1,5 +1,7 @@
 //! All that is settled when a job is submitted: every check, the resolved spec, and what it will need.
 
+use std::sync::Arc;
+
 use fitwell_dataset::{ColumnType, Reading, Table};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -75,17 +77,24 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
             u8::from(!spec.trains_like(&probe)) + u8::from(spec.features.image_shape.is_none());
         memory_bytes += memory(&probe)? * f64::from(parts);
     }
-    let identify = |upload, rows: &[u32]| match upload {
-        Some(upload) => (upload, 0),
-        None => (spec.dataset, xxh3_64(bytemuck::cast_slice(rows))),
+    // By their contents, so that the same file uploaded again is known for the same rows.
+    let identify = |upload: &Option<Arc<Table>>, rows: &[u32]| match upload {
+        Some(upload) => upload.digest(),
+        None => table.digest().map(|all| digest(&(all, xxh3_64(bytemuck::cast_slice(rows))))),
     };
     let scored = identify(
-        spec.split.validation_dataset,
+        &sources.validation,
         if spec.has_validation() { &parts.validation } else { &parts.train },
-    );
+    )?;
+    let wants_test_rows =
+        spec.split.test > 0.0 && sources.test.is_none() && spec.split.column.is_none();
+    if wants_test_rows && parts.test.is_empty() {
+        let detail = "No row fell to the test split, since there are too few groups or times; another `split.seed` or a larger `split.test` may give some.";
+        warnings.push(Warning::new("no_test_rows", detail));
+    }
     Ok(Plan {
         split_id: digest(&(scored, &spec.target, spec.task, spec.target_transform)),
-        test_id: digest(&identify(spec.split.test_dataset, &parts.test)),
+        test_id: identify(&sources.test, &parts.test)?,
         memory_bytes: memory_bytes as u64,
         train_rows: parts.train.len(),
         spec,
@@ -210,6 +219,13 @@ fn drop_what_cannot_apply(
             warnings.push(Warning::new("early_stopping_off", detail));
         }
         spec.early_stopping = EarlyStopping::OFF;
+    }
+    if spec.model.hidden.is_empty()
+        && spec.regularization.dropout > 0.0
+        && request.gives("regularization.dropout")
+    {
+        let detail = "Dropout follows hidden dense layers, and this model has none.";
+        warnings.push(Warning::new("dropout_off", detail));
     }
     spec.calibration &= spec.has_validation() && !target.classes.is_empty();
     if spec.compute_precision == Precision::Bf16 && Backend::bf16().is_none() {

@@ -20,18 +20,13 @@ export function predictCard({ id, spec, result }) {
   const threshold = h("input", { placeholder: "0.5", inputmode: "decimal" });
   const best = result?.best_threshold;
   const takesImages = isImageSet(spec.dataset);
-  /** @param {File} file */
-  const chosen = (file) => ({
-    ...options.values(),
-    keep: keep.value || (takesImages && /\.zip$/i.test(file.name) ? "file" : ""),
-    threshold: threshold.value,
-  });
+  const chosen = () => ({ ...options.values(), keep: keep.value, threshold: threshold.value });
   /** @type {{file: File, query: Json} | undefined} */
   let latest;
 
   /** @param {File} file */
   const predict = (file) => {
-    const { query } = (latest = { file, query: chosen(file) });
+    const { query } = (latest = { file, query: chosen() });
     const content = async () => {
       /** @type {Predictions} */
       const answer = await post(path, file, { query }).catch(options.blame);
@@ -44,7 +39,7 @@ export function predictCard({ id, spec, result }) {
   };
   // An input also reports its change on losing the focus, which may be after the drop that used it.
   const onchange = () => {
-    if (latest && queryString(latest.query) !== queryString(chosen(latest.file)))
+    if (latest && queryString(latest.query) !== queryString(chosen()))
       predict(latest.file);
   };
   const fields = h(

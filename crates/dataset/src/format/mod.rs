@@ -94,6 +94,9 @@ fn read_layer(input: &Input, settings: &Settings, layer: usize) -> Result<Parsed
     if let Some((_, what)) = UNREADABLE.iter().find(|(magic, _)| start.starts_with(magic)) {
         return Err(unsupported(what));
     }
+    if start.starts_with(b"RIFF") && start.get(8..12) == Some(b"WEBP") {
+        return Err(unsupported("a WebP image; save it as PNG or JPEG"));
+    }
     if start.get(257..262) == Some(b"ustar") && start.contains(&0) {
         return Err(unsupported("a tar archive; send the table itself, or in a zip"));
     }

@@ -74,7 +74,8 @@ pub fn is_id_name(name: &str) -> bool {
         .contains(&thing)
     };
     let names_a_record = match words.as_slice() {
-        [.., thing, last] => is_numbered(thing) && ["no", "nr", "num", "number"].contains(&&**last),
+        [.., _, last] if last == "nr" => true,
+        [.., thing, last] => is_numbered(thing) && ["no", "num", "number"].contains(&&**last),
         [only] => only.strip_suffix("id").is_some_and(is_numbered),
         [] => matches!(name, "" | "#" | "№"),
     };

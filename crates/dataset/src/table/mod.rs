@@ -21,7 +21,7 @@ use utoipa::ToSchema;
 
 pub(crate) use identifier::is_id_name;
 pub(crate) use pixels::fitted;
-pub use pixels::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, png};
+pub use pixels::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
 pub use profile::ColumnProfile;
 pub use reading::Reading;
 pub(crate) use reading::{MOST_SPELLINGS, Notation};
@@ -235,7 +235,16 @@ impl Table {
     }
 
     pub fn save(&self, to: &mut dyn Write) -> Result<(), Error> {
-        stored::save(self, to)
+        stored::save(self, to).map(drop)
+    }
+
+    /// The same each time that a file is read.
+    pub fn digest(&self) -> Result<String, Error> {
+        let digest = match &self.body {
+            Body::Stored(stored) => stored.digest,
+            Body::Memory(_) => stored::save(self, &mut std::io::sink())?,
+        };
+        Ok(format!("{digest:032x}"))
     }
 
     pub fn rows(&self) -> usize {

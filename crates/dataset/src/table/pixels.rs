@@ -28,19 +28,6 @@ impl PixelFormat {
     pub const BYTES: [f32; 2] = [0.0, 255.0];
     const UNIT: [f32; 2] = [0.0, 1.0];
 
-    /// For values from `lowest` to `highest`. Those within a usual range keep it, so that every file
-    /// of them is read alike.
-    pub fn spanning(shape: [usize; 3], lowest: f32, highest: f32, are_whole: bool) -> Self {
-        let range = match (lowest >= 0.0, are_whole) {
-            (true, false) if highest <= 1.0 => Self::UNIT,
-            // Fractions that only just pass 1 would be left with a level or two.
-            (true, _) if highest <= 255.0 && (are_whole || highest > 127.0) => Self::BYTES,
-            _ if lowest < highest => [lowest, highest],
-            _ => Self::BYTES,
-        };
-        Self { shape, range }
-    }
-
     /// Of one image.
     pub fn bytes(&self) -> usize {
         self.shape.iter().product()
@@ -58,7 +45,7 @@ impl PixelFormat {
     }
 
     /// Whether its range is black to white, whatever numbers the file had for those.
-    pub(crate) fn has_usual_range(&self) -> bool {
+    pub fn has_usual_range(&self) -> bool {
         [Self::BYTES, Self::UNIT].contains(&self.range)
     }
 
@@ -68,7 +55,8 @@ impl PixelFormat {
         if self.shape != other.shape {
             bytes = fitted(self.decoded(bytes.into_owned()), other.shape).into();
         }
-        if self.range != other.range && !(self.has_usual_range() && other.has_usual_range()) {
+        // A usual range says nothing of the other's values, so it is black to white in both.
+        if self.range != other.range && !self.has_usual_range() && !other.has_usual_range() {
             let value = |byte: u8| self.range[0] + f32::from(byte) / self.factor();
             bytes.to_mut().iter_mut().for_each(|byte| *byte = other.byte_of(value(*byte)));
         }
@@ -85,6 +73,51 @@ impl PixelFormat {
     }
 }
 
+/// The extent of the values of some pixels.
+#[derive(Clone, Copy)]
+pub struct Span {
+    lowest: f32,
+    highest: f32,
+    are_whole: bool,
+}
+
+impl Span {
+    pub const EMPTY: Self =
+        Self { lowest: f32::INFINITY, highest: f32::NEG_INFINITY, are_whole: true };
+
+    #[inline]
+    pub fn with(self, value: f32) -> Self {
+        match value.is_finite() {
+            true => Self {
+                lowest: self.lowest.min(value),
+                highest: self.highest.max(value),
+                are_whole: self.are_whole && value as i32 as f32 == value,
+            },
+            false => self,
+        }
+    }
+
+    /// Values within a usual range keep it, so that every file of them is read alike.
+    pub fn range(self) -> [f32; 2] {
+        let Self { lowest, highest, are_whole } = self;
+        match lowest >= 0.0 {
+            true if highest <= 1.0 => PixelFormat::UNIT,
+            // Fractions that only just pass 1 would be left with a level or two.
+            true if highest <= 255.0 && (are_whole || highest > 127.0) => PixelFormat::BYTES,
+            _ if lowest < highest => [lowest, highest],
+            _ => PixelFormat::BYTES,
+        }
+    }
+
+    /// Whether values like these could have been read with `range`, give or take half of it.
+    pub fn suits(self, [low, high]: [f32; 2]) -> bool {
+        let slack = (high - low) / 2.0;
+        let looks_unit = !self.are_whole && self.range() == PixelFormat::UNIT && slack > 100.0;
+        let looks_signed = low >= 0.0 && self.lowest < -0.25 * self.highest;
+        self.lowest >= low - slack && self.highest <= high + slack && !looks_unit && !looks_signed
+    }
+}
+
 /// `image` stretched to `shape`, which has 1 or 3 channels. What is transparent shows as white.
 pub(crate) fn fitted(mut image: DynamicImage, shape: [usize; 3]) -> Vec<u8> {
     if image.has_alpha() {
@@ -93,8 +126,9 @@ pub(crate) fn fitted(mut image: DynamicImage, shape: [usize; 3]) -> Vec<u8> {
     let [height, width, channels] = shape.map(|count| count as u32);
     if (image.width(), image.height()) != (width, height) {
         // Averaging whole pixels first is many times faster, and the filter then hides its edges.
-        if image.width() > 4 * width && image.height() > 4 * height {
-            image = image.thumbnail_exact(2 * width, 2 * height);
+        if image.width() > 4 * width || image.height() > 4 * height {
+            image =
+                image.thumbnail_exact(image.width().min(2 * width), image.height().min(2 * height));
         }
         image = match channels {
             1 => resize(&image.into_luma8(), width, height, FilterType::Triangle).into(),

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! "fitwellT"  version: u64  header length: u64  header: JSON  the columns, back to back
+//!     then the XXH3 of all that: u128
 //! a column of numbers:  f64 per row
 //! a scaled column:      i32 per row, to be divided by a power of ten
 //! a coded column:       u32 per row   u64 per level (where it ends)   the levels in UTF-8
@@ -16,6 +17,7 @@ use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Body, Cells, ColumnProfile, MISSING, Reading, Strings, Table, scaled};
 use crate::Error;
@@ -74,7 +76,19 @@ impl Layout {
     }
 }
 
-pub fn save(table: &Table, to: &mut dyn Write) -> Result<(), Error> {
+/// Writes to a file and to its digest.
+struct Digesting<'a>(&'a mut dyn Write, Xxh3Default);
+
+impl Digesting<'_> {
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.1.update(bytes);
+        self.0.write_all(bytes)
+    }
+}
+
+/// Returns the digest.
+pub fn save(table: &Table, to: &mut dyn Write) -> Result<u128, Error> {
+    let mut to = Digesting(to, Xxh3Default::new());
     let layouts = match &table.body {
         Body::Memory(columns) => {
             columns.iter().map(|cells| Layout::of(cells, table.rows)).collect()
@@ -105,13 +119,16 @@ pub fn save(table: &Table, to: &mut dyn Write) -> Result<(), Error> {
             Cells::Empty => {}
         }
     }
-    Ok(to.flush()?)
+    let Digesting(file, digest) = to;
+    file.write_all(&digest.digest128().to_le_bytes())?;
+    file.flush()?;
+    Ok(digest.digest128())
 }
 
 pub fn open(path: &Path) -> Result<Table, Error> {
     let file = File::open(path)?;
     let file_bytes = file.metadata()?.len();
-    let mut stored = Stored { file: Mutex::new(file), rows: 0, columns: Vec::new() };
+    let mut stored = Stored { file: Mutex::new(file), rows: 0, columns: Vec::new(), digest: 0 };
     let prefix: Vec<u64> = stored.read(0, 0..3)?;
     let (version, header_bytes) = (prefix[1], prefix[2]);
     if prefix[0].to_le_bytes() != MAGIC || header_bytes > file_bytes {
@@ -129,10 +146,12 @@ pub fn open(path: &Path) -> Result<Table, Error> {
         stored.columns.push((offset as u64, layout));
         offset += layout.bytes(rows);
     }
-    if offset != file_bytes.into() || [profiles.len(), readings.len()] != [layouts.len(); 2] {
+    if offset + size_of::<u128>() as u128 != file_bytes.into()
+        || [profiles.len(), readings.len()] != [layouts.len(); 2]
+    {
         return Err(damaged());
     }
-    stored.rows = rows;
+    (stored.rows, stored.digest) = (rows, stored.read(offset as u64, 0..1)?[0]);
     Ok(Table { rows, profiles, readings, body: Body::Stored(stored) })
 }
 
@@ -146,6 +165,7 @@ pub struct Stored {
     rows: usize,
     /// Where each column starts in the file.
     columns: Vec<(u64, Layout)>,
+    pub digest: u128,
 }
 
 impl Stored {

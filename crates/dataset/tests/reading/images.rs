@@ -81,6 +81,15 @@ fn folders_give_the_classes_and_the_split() {
         &["a", "b", "b"],
         None,
     );
+    check(&["all/cat/1.png", "all/dog/1.png", "cover.png"], &["cat", "dog", ""], None);
+    check(&["pred/1.png", "train/cat/1.png", "train/dog/1.png"], &["", "cat", "dog"], None);
+    check(&["car/old/1.png", "train/old/1.png"], &["car", "train"], None);
+    let with_strays = ["cover.png", "pred/1.png", "seg_test/cat/1.png", "seg_train/dog/1.png"];
+    check(&with_strays, &["", "", "cat", "dog"], Some(&["", "", "test", "train"]));
+    assert!(detail(&read(dots(&with_strays)), "no_labels").contains("`pred/1.png`"));
+    let by_year = ["2025/cat/1.png", "2025/dog/1.png", "2026/cat/1.png", "2026/dog/1.png"];
+    assert_eq!(codes(&read(dots(&by_year))), ["nested_folders"]);
+    check(&["c\x1bat/1.png", "dog/1.png"], &["cat", "dog"], None);
     assert_eq!(codes(&read(dots(&["1.png", "2.png"]))), ["no_labels"]);
 }
 
@@ -134,6 +143,15 @@ fn large_images_are_scaled_down_and_survive_storing() {
         (Some([32, 128, 1]), vec![77; 4096])
     );
     assert_eq!(stored.row_values(0..1), parsed.table.row_values(0..1));
+}
+
+#[test]
+fn a_thin_image_costs_no_more_than_its_pixels() {
+    let expected = vec![read(png([128, 128, 1], &[0; 128 * 128])).table.reading(0)];
+    let options = ReadOptions { expected, ..ReadOptions::default() };
+    let thin = |width| try_read(png([1, width, 1], &vec![5; width]), &options);
+    assert_eq!(pixels(&thin(60_000).unwrap().table, 0), [5; 128 * 128]);
+    assert_eq!(thin(70_000).unwrap_err().code, "too_many_pixels");
 }
 
 #[test]

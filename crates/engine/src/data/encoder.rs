@@ -18,6 +18,8 @@ use crate::{Error, Warning};
 pub const MAX_VALUE: f64 = 1e12;
 /// `robust` squeezes its values smoothly to within this.
 pub const SQUEEZE: f64 = 3.0;
+/// A value is far once it lies this many times the training range beyond that range.
+const FAR_RANGES: f64 = 5.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encoder {
@@ -33,6 +35,8 @@ pub struct Feature {
     pub reading: Reading,
     /// Each with its first place in a record.
     pub steps: Vec<(usize, Step)>,
+    /// Of a number column, its lowest and highest value in the training rows.
+    pub range: Option<[f64; 2]>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,6 +120,25 @@ impl Step {
 }
 
 impl Feature {
+    /// So far from all that training saw that it is more likely in another unit or notation.
+    pub fn is_far(&self, value: f64) -> bool {
+        self.range.is_some_and(|[low, high]| {
+            let slack = FAR_RANGES * (high - low);
+            slack > 0.0 && (value < low - slack || value > high + slack)
+        })
+    }
+
+    fn warn_if_far(&self, values: &[f64], rows: &[u32]) -> Option<Warning> {
+        let mut far =
+            rows.iter().map(|&row| values[row as usize]).filter(|&value| self.is_far(value));
+        let (example, [low, high]) = (far.next()?, self.range?);
+        let (rows, name) = (counted(1 + far.count(), "row"), &self.reading.name);
+        let detail = format!(
+            "In {rows}, `{name}` has a value such as {example}, but training saw only {low} to {high}. Check its unit and its decimal mark."
+        );
+        Some(Warning::new("far_from_training", detail))
+    }
+
     /// Its places in a record.
     pub fn places(&self) -> impl Iterator<Item = Range<usize>> {
         self.steps.iter().map(|(place, step)| *place..place + step.width())
@@ -135,14 +158,25 @@ impl Encoder {
             return Ok(Self { features, layout: RecordLayout::of_images(shape), images });
         }
         for (column, reading) in selected {
+            let mut range = None;
             let steps = match reading.kind {
                 ColumnType::Category => category_steps(&table.labels_as(column, &reading)?, rows),
                 kind => {
-                    number_steps(spec, &table.numbers(column)?, rows, kind == ColumnType::Datetime)
+                    let values = table.numbers(column)?;
+                    let present = rows
+                        .iter()
+                        .map(|&row| values[row as usize])
+                        .filter(|value| !value.is_nan());
+                    let ends = present
+                        .map(|value| [value; 2])
+                        .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
+                    range = ends.filter(|_| kind == ColumnType::Number);
+                    number_steps(spec, &values, rows, kind == ColumnType::Datetime)
                 }
             };
             features.push(Feature {
                 reading,
+                range,
                 steps: steps.into_iter().map(|step| (0, step)).collect(),
             });
         }
@@ -201,6 +235,7 @@ impl Encoder {
                 pending.push((*place, step, codes));
             } else {
                 let values = numbers(table, column, "rows", &mut warnings)?;
+                warnings.extend(feature.warn_if_far(&values, rows));
                 pending.extend(
                     feature
                         .steps

@@ -1,6 +1,6 @@
 //! From an image set, or a table of pixel columns, to records of bytes.
 
-use fitwell_dataset::{PixelFormat, Reading, Table};
+use fitwell_dataset::{PixelFormat, Reading, Span, Table};
 use serde::{Deserialize, Serialize};
 
 use super::encoder::{find_features, numbers};
@@ -32,19 +32,12 @@ impl ImageEncoder {
         if let Some(own) = table.pixel_format() {
             return Ok(Self { readings, format: PixelFormat { shape, ..own } });
         }
-        let (mut lowest, mut highest, mut are_whole) = (f32::INFINITY, f32::NEG_INFINITY, true);
+        let mut span = Span::EMPTY;
         for column in columns {
             let values = table.numbers(column)?;
-            for value in rows
-                .iter()
-                .map(|&row| values[row as usize] as f32)
-                .filter(|value| value.is_finite())
-            {
-                (lowest, highest) = (lowest.min(value), highest.max(value));
-                are_whole &= value as i32 as f32 == value;
-            }
+            span = rows.iter().fold(span, |span, &row| span.with(values[row as usize] as f32));
         }
-        Ok(Self { readings, format: PixelFormat::spanning(shape, lowest, highest, are_whole) })
+        Ok(Self { readings, format: PixelFormat { shape, range: span.range() } })
     }
 
     /// Writes `rows` of `table` to the records from `first_record` on.
@@ -56,7 +49,11 @@ impl ImageEncoder {
         first_record: usize,
     ) -> Result<Vec<Warning>, Error> {
         let (mut warnings, bytes) = (Vec::new(), self.format.bytes());
-        if table.pixel_format().is_some() && matches!(self.format.shape[2], 1 | 3) {
+        if let Some(own) = table.pixel_format().filter(|_| matches!(self.format.shape[2], 1 | 3)) {
+            if own.has_usual_range() != self.format.has_usual_range() {
+                warnings
+                    .push(self.other_range(own.range, "Each range was taken for black to white"));
+            }
             for (record, &row) in (first_record..).zip(rows) {
                 table.copy_image(
                     row as usize,
@@ -67,10 +64,12 @@ impl ImageEncoder {
             return Ok(warnings);
         }
         let columns = find_features(table, "rows", self.readings.iter())?;
+        let mut span = Span::EMPTY;
         for (pass, columns) in columns.chunks(COLUMNS_PER_PASS).enumerate() {
             let mut pixels = Vec::new();
             for &column in columns {
                 let values = numbers(table, column, "rows", &mut warnings)?;
+                span = rows.iter().fold(span, |span, &row| span.with(values[row as usize] as f32));
                 let byte = |&row: &u32| self.format.byte_of(values[row as usize] as f32);
                 pixels.push(rows.iter().map(byte).collect::<Vec<u8>>());
             }
@@ -80,7 +79,18 @@ impl ImageEncoder {
                 record.iter_mut().zip(&pixels).for_each(|(byte, column)| *byte = column[row]);
             }
         }
+        if !span.suits(self.format.range) {
+            warnings.push(self.other_range(span.range(), "Scale them as in training"));
+        }
         Ok(warnings)
+    }
+
+    fn other_range(&self, [low, high]: [f32; 2], outcome: &str) -> Warning {
+        let [own_low, own_high] = self.format.range;
+        let detail = format!(
+            "These pixels run from {low} to {high}, but those of training from {own_low} to {own_high}. {outcome}."
+        );
+        Warning::new("other_pixel_range", detail)
     }
 
     /// Each channel's scaling and background, from the first `train_rows` records.

@@ -31,6 +31,11 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// At least as many as a job trains and validates on.
+    pub fn rows(&self) -> usize {
+        self.main.rows() + self.validation.as_ref().map_or(0, |table| table.rows())
+    }
+
     /// Each table with the setting that names it.
     pub(crate) fn with_fields(&self) -> impl Iterator<Item = (&'static str, &Table)> {
         let tables = [

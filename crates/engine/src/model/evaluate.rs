@@ -115,8 +115,7 @@ impl Model {
         let labels = self.scorer.target.labels(&sources.main, "target")?.values;
         let rows = split(spec, &sources.main, &labels, &mut Vec::new())?.test;
         if rows.is_empty() {
-            let detail =
-                "this job has no test rows; send `{\"dataset\": id}` to score another upload";
+            let detail = "this job has no test rows; score other rows instead, such as an upload named as `dataset`";
             return Err(Error::at("split.test", "no_test_rows", detail));
         }
         self.evaluate_rows(&sources.main, &labels, &rows, options)
@@ -152,7 +151,7 @@ impl Model {
             confusion: Vec::new(),
             per_class: Vec::new(),
             residuals: None,
-            importance: if options.importance {
+            importance: if options.importance && self.encoder.images.is_none() {
                 self.importance(&records, &side)
             } else {
                 Vec::new()

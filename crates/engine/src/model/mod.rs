@@ -120,7 +120,10 @@ impl Model {
     pub(crate) fn outputs(&self, records: &Records, rows: &[u32], threads: usize) -> Outputs {
         let members: Vec<&Network> = self.members.iter().collect();
         let work = self.work_per_row().saturating_mul(rows.len());
-        let mut threads = threads.min(work / WORK_PER_THREAD);
+        let mut threads = threads
+            .min(work / WORK_PER_THREAD)
+            .min(rows.len().div_ceil(Outputs::BLOCK_ROWS))
+            .min(members[0].architecture().most_threads());
         if threads > 1 {
             threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
         }

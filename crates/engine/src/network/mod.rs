@@ -103,6 +103,13 @@ impl Architecture {
         self.images.as_ref().map_or_else(Vec::new, |images| images.layers(self.batch_norm))
     }
 
+    /// Each thread has buffers for a block of its own, which are large for a large image's features.
+    pub fn most_threads(&self) -> usize {
+        const BYTES_FOR_ALL: usize = 256 << 20;
+        (BYTES_FOR_ALL / (3 * size_of::<f32>() * Outputs::BLOCK_ROWS) / self.records.dense.max(1))
+            .max(2)
+    }
+
     /// The multiply-adds that take one row forward.
     pub fn work_per_row(&self) -> usize {
         let convs =

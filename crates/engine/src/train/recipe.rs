@@ -28,6 +28,7 @@ pub struct Recipe {
     l2: f64,
     l1: f64,
     step_work: usize,
+    most_threads: usize,
     head: Head,
 }
 
@@ -54,6 +55,7 @@ impl Recipe {
             l2,
             l1,
             step_work,
+            most_threads: architecture.most_threads(),
             head: architecture.head,
         }
     }
@@ -70,7 +72,7 @@ impl Recipe {
             }
             _ => 1,
         };
-        useful.min(offered).max(1)
+        useful.min(offered).min(self.most_threads).max(1)
     }
 
     pub fn first_backend(&self) -> Backend {

@@ -7,7 +7,7 @@ use crate::format::archive::Zip;
 use crate::format::npz::{self, damaged};
 use crate::format::{Input, unsupported};
 use crate::options::Settings;
-use crate::table::{LABEL_COLUMN, PixelFormat};
+use crate::table::{LABEL_COLUMN, PixelFormat, Span};
 use crate::{Error, Format, Parsed, Values, Warning};
 
 const LONGEST_SIDE: u64 = 1024;
@@ -60,24 +60,10 @@ pub fn read(zip: &mut Zip, x: &Input, settings: &Settings) -> Result<Parsed, Err
 }
 
 fn pixel_format(x: &Input, shape: [usize; 3], settings: &Settings) -> Result<PixelFormat, Error> {
-    let kind = npz::plain_type(&npz::open(x, "x")?, x.len(), "x")?;
-    match expected(settings) {
-        Some(known) if !known.has_usual_range() => return Ok(PixelFormat { shape, ..known }),
-        _ if (kind.type_char(), kind.size_field()) == (TypeChar::Uint, 1) => {
-            return Ok(PixelFormat { shape, range: PixelFormat::BYTES });
-        }
-        _ => {}
-    }
-    let (mut lowest, mut highest, mut are_whole) = (f32::INFINITY, f32::NEG_INFINITY, true);
-    each_value(x, &mut |values| {
-        for &value in values.iter().filter(|value| value.is_finite()) {
-            (lowest, highest) = (lowest.min(value), highest.max(value));
-            are_whole &= value as i32 as f32 == value;
-        }
-    })?;
-    // Floats that are all 0 or 1 are black and white.
-    let are_levels = are_whole && (kind.type_char() != TypeChar::Float || highest > 1.0);
-    Ok(PixelFormat::spanning(shape, lowest, highest, are_levels))
+    let mut span = Span::EMPTY;
+    each_value(x, &mut |values| span = values.iter().fold(span, |span, &value| span.with(value)))?;
+    let known = expected(settings).map(|known| known.range).filter(|&range| span.suits(range));
+    Ok(PixelFormat { shape, range: known.unwrap_or(span.range()) })
 }
 
 /// Hands `take` all the values, in the file's order, some at a time.
@@ -101,7 +87,7 @@ fn each_value(x: &Input, take: &mut dyn FnMut(&[f32])) -> Result<(), Error> {
     let array = npz::open(x, "x")?;
     let kind = npz::plain_type(&array, x.len(), "x")?;
     match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Bool, _) => pour(array, take, |truth: bool| 255.0 * f32::from(truth)),
+        (TypeChar::Bool, _) => pour(array, take, |truth: bool| truth.into()),
         (TypeChar::Float, 2) => pour(array, take, half::f16::to_f32),
         (TypeChar::Float, 4) => pour(array, take, |value: f32| value),
         (TypeChar::Float, 8) => pour(array, take, |value: f64| value as f32),

@@ -19,12 +19,14 @@ use crate::{Error, Format, Parsed, Values, Warning};
 
 /// Files are unpacked one after another, and decoded side by side once this much is waiting.
 const BATCH_BYTES: usize = 16 << 20;
-/// No more pixels than this are being decoded at once, unless one image has them.
-const BATCH_PIXELS: u64 = 64 << 20;
+/// JPEG's own limit. Resizing costs memory by the longer side.
+const LONGEST_FILE_SIDE: usize = 65_535;
 
 /// A file's bytes, or why they cannot be had.
 type Fetched = Result<Vec<u8>, String>;
 type Fetch<'a> = &'a mut dyn FnMut(&str) -> Result<Fetched, Error>;
+/// Is given each image's path, and its pixels or why it has none.
+type Take<'a> = &'a mut dyn FnMut(&str, Fetched);
 
 struct Entry<'a> {
     path: &'a str,
@@ -32,6 +34,8 @@ struct Entry<'a> {
     height: usize,
     width: usize,
     has_color: bool,
+    /// The memory that decoding it takes.
+    peak_bytes: u64,
 }
 
 pub fn read_one(input: &Input, settings: &Settings) -> Result<Parsed, Error> {
@@ -65,7 +69,8 @@ pub fn read_zip(zip: &mut Zip, settings: &Settings) -> Result<Parsed, Error> {
 
 /// macOS spells an accent as two characters, and some Windows tools write backslashes.
 fn normalized(path: &str) -> String {
-    path.nfc().map(|character| if character == '\\' { '/' } else { character }).collect()
+    let printable = path.nfc().filter(|character| !character.is_control());
+    printable.map(|character| if character == '\\' { '/' } else { character }).collect()
 }
 
 fn read(paths: &[&str], fetch: Fetch, settings: &Settings, is_zip: bool) -> Result<Parsed, Error> {
@@ -77,12 +82,14 @@ fn read(paths: &[&str], fetch: Fetch, settings: &Settings, is_zip: bool) -> Resu
         let format = format.insert(PixelFormat { shape, range: PixelFormat::BYTES });
         settings.limits.check_table(entries.len() as u64 * format.bytes() as u64)?;
         pixels.reserve_exact(entries.len() * format.bytes());
-        decode_all(&entries, fetch, shape, &mut |path, image| match image {
-            Ok(bytes) => {
-                pixels.extend(bytes);
-                read.push(normalized(path));
+        decode_all(&entries, fetch, shape, settings.limits.table_bytes, &mut |path, image| {
+            match image {
+                Ok(bytes) => {
+                    pixels.extend(bytes);
+                    read.push(normalized(path));
+                }
+                Err(cause) => unreadable.push(format!("{} ({cause})", quoted(path))),
             }
-            Err(cause) => unreadable.push(format!("{} ({cause})", quoted(path))),
         })?;
     }
     let (count, named) = (unreadable.len(), listed(unreadable.iter().cloned(), unreadable.len()));
@@ -95,9 +102,18 @@ fn read(paths: &[&str], fetch: Fetch, settings: &Settings, is_zip: bool) -> Resu
         warnings.push(Warning::new("unreadable_images", detail));
     }
     let placement = folders::place(&read.iter().map(String::as_str).collect::<Vec<_>>());
-    if placement.labels.levels.is_empty() && settings.expected.is_empty() {
-        let detail = "No image has a class. To train on them, zip a folder for each class.";
-        warnings.push(Warning::new("no_labels", detail));
+    if settings.expected.is_empty() {
+        let strays: Vec<_> =
+            (0..read.len()).filter(|&row| placement.labels.get(row).is_none()).collect();
+        if !strays.is_empty() {
+            let detail = format!(
+                "No class was found for {}: {}. To train on an image, put it in the folder of its class.",
+                counted(strays.len(), "image"),
+                listed(strays.iter().map(|&row| quoted(&read[row])), strays.len())
+            );
+            warnings.push(Warning::new("no_labels", detail));
+        }
+        warnings.extend(placement.doubt);
     }
     let mut columns = vec![(LABEL_COLUMN, Values::Category(placement.labels))];
     columns.extend(placement.sides.map(|sides| (SPLIT_COLUMN, Values::Category(sides))));
@@ -122,6 +138,12 @@ fn survey<'a>(
             Ok(entry) => {
                 all_pixels += entry.pixels();
                 settings.limits.check_pixels(&quoted(path), entry.pixels(), all_pixels)?;
+                if entry.height.max(entry.width) > LONGEST_FILE_SIDE {
+                    let detail =
+                        format!("{} has a side of over {LONGEST_FILE_SIDE} pixels", quoted(path));
+                    return Err(Error::too_large("too_many_pixels", detail));
+                }
+                settings.limits.check_table(entry.peak_bytes)?;
                 entries.push(entry);
             }
             Err(cause) => unreadable.push(format!("{} ({cause})", quoted(path))),
@@ -148,8 +170,12 @@ fn header<'a>(path: &'a str, file: &[u8]) -> Result<Entry<'a>, ImageError> {
     if matches!(decoder.orientation()?, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH) {
         (width, height) = (height, width);
     }
+    // Turning it copies it, and laying it on white makes two more images.
+    let white_bytes = if decoder.color_type().has_alpha() { 7 } else { 0 };
+    let peak_bytes = (u64::from(width) * u64::from(height))
+        .saturating_mul(2 * u64::from(decoder.color_type().bytes_per_pixel()) + white_bytes);
     let has_color = decoder.color_type().has_color();
-    Ok(Entry { path, height: height as usize, width: width as usize, has_color })
+    Ok(Entry { path, height: height as usize, width: width as usize, has_color, peak_bytes })
 }
 
 fn decode(file: &[u8], shape: [usize; 3]) -> Result<Vec<u8>, ImageError> {
@@ -184,17 +210,18 @@ fn decode_all(
     entries: &[Entry],
     fetch: Fetch,
     shape: [usize; 3],
-    take: &mut dyn FnMut(&str, Result<Vec<u8>, String>),
+    max_bytes: u64,
+    take: Take,
 ) -> Result<(), Error> {
     let mut entries = entries.iter().peekable();
     while entries.peek().is_some() {
-        let (mut batch, mut bytes, mut pixels) = (Vec::new(), 0, 0);
+        let (mut batch, mut bytes, mut peak_bytes) = (Vec::new(), 0, 0);
         while let Some(entry) = entries.next_if(|entry| {
-            batch.is_empty() || (bytes < BATCH_BYTES && pixels + entry.pixels() <= BATCH_PIXELS)
+            batch.is_empty() || (bytes < BATCH_BYTES && peak_bytes + entry.peak_bytes <= max_bytes)
         }) {
             let file = fetch(entry.path)?;
             bytes += file.as_ref().map_or(0, Vec::len) + shape.iter().product::<usize>();
-            pixels += entry.pixels();
+            peak_bytes += entry.peak_bytes;
             batch.push((entry.path, file));
         }
         let images = batch

@@ -1,53 +1,93 @@
 //! What the folders of a zip say of each image in it: its class, and its side of a split.
 
-use crate::Labels;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::error::{listed, quoted};
+use crate::{Labels, Warning};
+
+/// The folders that an image is in, outermost first.
+type Folders<'a> = &'a [&'a str];
 
 pub struct Placement {
     pub labels: Labels,
-    /// If every image is in a folder such as `train` or `test`.
+    /// If there are folders such as `train` and `test`. An image outside them has no side or label.
     pub sides: Option<Labels>,
+    pub doubt: Option<Warning>,
 }
 
-/// The class is the outermost folder that is neither around all the images nor a side of a split.
+/// The class is the outermost folder that is neither around all the others nor a side of a split.
 pub fn place(paths: &[&str]) -> Placement {
-    let folders: Vec<Vec<&str>> = paths.iter().map(|path| folders_of(path)).collect();
-    let skip_wrappers = |mut depth: usize| {
-        // The last folder is no wrapper, but the class of a set that has only one.
-        let wraps = |depth: usize| {
-            folders.iter().all(|path| path.get(depth) == folders[0].get(depth))
-                && folders.iter().any(|path| path.len() > depth + 1)
-        };
-        while wraps(depth) {
-            depth += 1;
-        }
-        depth
-    };
-    let top = skip_wrappers(0);
-    let sides: Option<Vec<&str>> = folders.iter().map(|path| side(path.get(top)?)).collect();
-    // With nothing below them, `train` and `test` are classes like any other.
-    let sides = sides.filter(|_| folders.iter().any(|path| path.len() > top + 1));
-    let depth = if sides.is_some() { skip_wrappers(top + 1) } else { top };
-    let label = |path: &Vec<&str>| {
-        // An archive of each side, unpacked, often repeats the side's name.
-        let repeats = |name: &&&str| sides.is_some() && **name == path[top];
-        path.iter().skip(depth).find(|name| !repeats(name)).copied().unwrap_or("").to_owned()
-    };
-    Placement { labels: folders.iter().map(label).collect(), sides: sides.map(Labels::from_iter) }
+    let all: Vec<Vec<&str>> = paths.iter().map(|path| folders_of(path)).collect();
+    let mut rest = unwrapped(all.iter().map(Vec::as_slice).collect());
+    let sides = is_split(&rest).then(|| rest.iter().map(|path| side(path)).collect::<Vec<_>>());
+    if let Some(sides) = &sides {
+        let within = rest.iter().zip(sides).map(|(path, side)| match side {
+            // An archive of each side, unpacked, often repeats the side's name.
+            Some(_) => &path[path.iter().take_while(|name| **name == path[0]).count()..],
+            None => &[],
+        });
+        rest = unwrapped(within.collect());
+    }
+    let sides = sides.map(|sides| sides.into_iter().map(Option::unwrap_or_default).collect());
+    Placement {
+        labels: rest.iter().map(|path| path.first().unwrap_or(&"")).collect(),
+        sides: sides.filter(|sides: &Labels| sides.levels.len() > 1),
+        doubt: doubt(&rest),
+    }
 }
 
 fn folders_of(path: &str) -> Vec<&str> {
-    let mut names: Vec<&str> = path.split(['/', '\\']).collect();
+    let mut names: Vec<&str> = path.split('/').collect();
     names.pop();
     names.retain(|name| !matches!(*name, "" | "."));
     names
 }
 
-fn side(folder: &str) -> Option<&'static str> {
-    let folder = folder.to_ascii_lowercase();
-    match folder.trim_end_matches("set").trim_end_matches(['_', '-', ' ']) {
+/// Without the folders that hold all the others. A stray image beside one does not make it a class.
+fn unwrapped(mut paths: Vec<Folders>) -> Vec<Folders> {
+    loop {
+        let mut outermost = paths.iter().filter_map(|path| path.first());
+        let first = outermost.next();
+        // The last folder is no wrapper, but the class of a set that has only one.
+        if !(outermost.all(|name| Some(name) == first) && paths.iter().any(|path| path.len() > 1)) {
+            return paths;
+        }
+        paths.iter_mut().for_each(|path| *path = path.get(1..).unwrap_or_default());
+    }
+}
+
+/// With no folders below it, `train` is a class like any other.
+fn is_split(paths: &[Folders]) -> bool {
+    let sides: BTreeSet<_> = paths.iter().filter_map(|path| side(path)).collect();
+    let nested: BTreeSet<_> =
+        paths.iter().filter(|path| path.len() > 1).map(|path| side(path)).collect();
+    nested.contains(&Some("train")) && (sides.len() > 1 || nested.len() == 1)
+}
+
+fn side(path: Folders) -> Option<&'static str> {
+    let folder = path.first()?.to_ascii_lowercase();
+    let mut words = folder.split(|character: char| !character.is_ascii_alphabetic());
+    words.find_map(|word| match word.trim_end_matches("set") {
         "train" | "training" => Some("train"),
         "val" | "valid" | "validation" | "dev" => Some("validation"),
         "test" | "testing" => Some("test"),
         _ => None,
+    })
+}
+
+/// If every class has the same folders, those may be what was meant.
+fn doubt(paths: &[Folders]) -> Option<Warning> {
+    let mut below: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for path in paths.iter().filter(|path| !path.is_empty()) {
+        below.entry(path[0]).or_default().extend(path.get(1));
     }
+    let inner = below.values().next().filter(|inner| inner.len() > 1)?;
+    below.values().all(|other| other == inner).then(|| {
+        let classes = listed(below.keys().map(|name| quoted(name)), below.len());
+        let inner = listed(inner.iter().map(|name| quoted(name)), inner.len());
+        let detail = format!(
+            "The classes are {classes}, but each holds {inner}. If those are the classes, zip them as the outer folders."
+        );
+        Warning::new("nested_folders", detail)
+    })
 }

@@ -86,8 +86,11 @@ impl Model {
     }
 }
 
-/// `None` for a label that training did not have.
+/// `None` for a label or a number unlike any that training had.
 fn encode(feature: &Feature, cell: &Cell, record: &mut [f32]) -> Option<()> {
+    if matches!(cell, Cell::Number(number) if feature.is_far(*number)) {
+        return None;
+    }
     let level = |levels: &[String]| {
         let find = |label: &str| levels.binary_search_by(|level| (**level).cmp(label)).ok();
         match cell {
