@@ -124,7 +124,7 @@ pub(crate) fn http_client(
         matches!(url.scheme(), "http" | "https") && !has_secret && !has_more
     };
     let url = Url::parse(server).ok().filter(is_bare);
-    let url = url.context("--server: expected http://HOST:PORT or https://HOST:PORT")?;
+    let url = url.context("--server is not a URL such as http://HOST:PORT or https://HOST:PORT, with no password or query")?;
     if let Some(token) = token {
         let value = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .ok()
