@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -23,10 +24,16 @@ pub struct Access {
 }
 
 pub async fn guard(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
     let mut response = match access.check(&request) {
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
+    // A refused body may be left unread, which ends the connection. A client that is not told would
+    // lose its next request on it.
+    if has_body && !response.status().is_success() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     // Answers hold users' text, which a browser must never take for a page or a script.
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -263,3 +263,39 @@ fn a_mismatch_is_found_even_by_a_job_that_learned_nothing() {
     });
     assert_eq!(found, [false, true]);
 }
+
+#[test]
+fn a_reference_that_the_baseline_beats_shows_nothing() {
+    let server = Server::start();
+    let useless =
+        json!({"diagnosis": {"reference": {"loss": 1e6}}, "regularization": {"lambda": 10}});
+    let job = server.train(&with(quick_job(&server.upload(PENGUINS)), useless));
+    let diagnosis = server.get(&path(&job, "/diagnosis")).ok();
+    assert_eq!([&diagnosis["verdict"], &diagnosis["bias"]["level"]], ["inconclusive", "unknown"]);
+}
+
+#[test]
+fn the_probe_takes_a_column_that_is_nearly_always_at_its_highest() {
+    let server = Server::start();
+    let row = |n: i32| {
+        let (x, refund) = (f64::from(n).sin(), if n % 80 == 0 { -n } else { 0 });
+        format!("{x},{refund},{}\n", x + f64::from(n * 7).cos())
+    };
+    let table = "x,refund,y\n".to_owned() + &(0..10_000).map(row).collect::<String>();
+    let probed =
+        json!({"target": "y", "diagnosis": {"reference": "auto"}, "optimizer": {"epochs": 1}});
+    let job = server.train(&with(quick_job(&server.upload(table)), probed));
+    assert_eq!(server.get(&path(&job, "/diagnosis")).ok()["reference"]["source"], "probe");
+}
+
+#[test]
+fn unscaled_numbers_are_the_first_thing_to_cure() {
+    let server = Server::start();
+    let unscaled =
+        json!({"features": {"scaling": "none"}, "diagnosis": {"reference": {"loss": 0.05}}});
+    let job = server.train(&with(quick_job(&server.upload(PENGUINS)), unscaled));
+    let remedy = server.get(&path(&job, "/diagnosis")).ok()["remedies"][0].take();
+    assert_eq!(remedy["action"], "scale_features");
+    let loss = |job: &Value| job["result"]["validation"]["loss"].as_f64();
+    assert!(loss(&server.train(&remedy["job"])) < loss(&job));
+}

@@ -88,7 +88,9 @@ fn another_site_may_not_write_even_with_the_token_unless_it_is_allowed() {
 
     for allowed in [&[][..], &["--allow-origin", "https://friend.example"]] {
         let server = Server::with(&[&["--token", TOKEN], allowed].concat());
-        post(&server).problem(403, "foreign_origin");
+        let refusal = post(&server);
+        refusal.problem(403, "foreign_origin");
+        assert_eq!(refusal.header("connection"), "close");
         assert_eq!(preflight(&server), "");
     }
     let server = Server::with(&["--token", TOKEN, "--allow-origin", "https://Other.example/"]);

@@ -231,12 +231,19 @@ impl Gaps {
         // A user's reference may be no better than the baseline although the model plainly is.
         let has_own_gain =
             held_out.is_some_and(|own| baseline.less_paired(own).shows_signal(&baseline));
-        let has_no_signal = reference.is_some() && !is_gain_clear && !has_own_gain;
-        let excess = judge(
+        // Nothing can be judged against a figure that the baseline itself beats.
+        let is_reference_void = source == ReferenceSource::User
+            && (gain.value < -NOTICEABLE * baseline.mean || (gain.value <= 0.0 && has_own_gain));
+        let has_no_signal =
+            reference.is_some() && !is_gain_clear && !has_own_gain && !is_reference_void;
+        let mut excess = judge(
             held_out.zip(reference.as_ref()).map(|(own, reference)| own.less_paired(reference)),
             f64::NEG_INFINITY,
         );
         let mut bias = judge(bias, 0.0);
+        if is_reference_void {
+            (bias, excess) = (Gap::UNKNOWN, Gap::UNKNOWN);
+        }
         // With nothing to learn, this only shows that the training rows are the more scattered.
         if has_no_signal && bias.level == Level::High && excess.level != Level::High {
             bias.level = Level::Unknown;

@@ -12,7 +12,7 @@ use super::summary::figure;
 use super::{Level, Probe, ReferenceSource, Verdict};
 use crate::Trained;
 use crate::spec::{
-    EarlyStopping, LambdaScale, MAX_EPOCHS, Metric, OptimizerKind, Spec, StoppingRule,
+    EarlyStopping, LambdaScale, MAX_EPOCHS, Metric, OptimizerKind, Scaling, Spec, StoppingRule,
 };
 
 /// A run that is meant to converge gets at least this many steps.
@@ -58,6 +58,11 @@ pub fn remedies(
             "More training rows are the surest gain: the model already fits the ones that it has.",
         );
     }
+    let is_unscaled = spec.features.scaling == Scaling::None && spec.features.image_shape.is_none();
+    if is_unscaled && (causes.unstable || gaps.bias.level == Level::High) {
+        let detail = "Standardise the numbers, so that no column drowns the others.".to_owned();
+        advisor.offer("scale_features", detail, |job| job.features.scaling = Scaling::Standard);
+    }
     if causes.unstable || (causes.dead_units && causes.too_strong.is_empty()) {
         advisor.lower_learning_rate();
     }
@@ -96,7 +101,7 @@ pub fn remedies(
     {
         advisor.advise(
             "add_validation_data",
-            "More validation rows would narrow the intervals enough for a verdict: raise `split.validation`, or run a `cross_validation` study to score every row.",
+            "More validation rows would narrow the intervals enough for a verdict: raise `split.validation`, or upload more rows.",
         );
     }
     advisor.remedies
@@ -288,7 +293,10 @@ impl Advisor<'_> {
             examples().find(|one| one.job.as_ref().is_some_and(|job| !self.spec.trains_like(job)));
         for example in job.into_iter().chain(examples().find(|one| one.job.is_none())) {
             let Example { action, description, job, reached } = example;
-            if *reached < to_beat - NOTICEABLE * gaps.span {
+            // Where nearly all can be learned, a small share of the span is much of what is left.
+            let is_sure = gaps.excess.interval.is_some_and(|[low, _]| low > 0.0);
+            if *reached < to_beat - NOTICEABLE * gaps.span || (is_sure && *reached < 0.8 * to_beat)
+            {
                 to_beat = *reached;
                 self.remedies.push(Remedy {
                     action: action.clone(),

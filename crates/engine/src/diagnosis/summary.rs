@@ -60,10 +60,8 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         Verdict::DataLimited => {
             "the model fits its training rows better than new ones, yet nothing that we tried does clearly better, so the limit is the data"
         }
-        Verdict::Inconclusive
-            if gaps.losses.reference.is_none() && gaps.variance.level == Level::Low =>
-        {
-            "the model does not overfit, but without a reference nothing shows whether it underfits"
+        Verdict::Inconclusive if gaps.bias.value.is_none() && gaps.variance.level == Level::Low => {
+            "the model does not overfit, but without a usable reference nothing shows whether it underfits"
         }
         Verdict::Inconclusive if gaps.bias.level == Level::Low => {
             "the model does not underfit, but these rows are too few or too noisy to tell whether it overfits"

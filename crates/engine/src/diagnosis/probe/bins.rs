@@ -46,7 +46,9 @@ fn by_size(sorted: &[f32], values: &[f32]) -> (usize, Vec<u8>) {
     for pair in runs.windows(2) {
         below += pair[0].len();
         let bin = below * MAX_BINS / sorted.len();
-        if bin > last_bin || runs.len() <= MAX_BINS {
+        // The highest value may fill every bin by itself, and a column needs two.
+        let is_last_chance = edges.is_empty() && below + pair[1].len() == sorted.len();
+        if bin > last_bin || runs.len() <= MAX_BINS || is_last_chance {
             edges.push(pair[0][0].midpoint(pair[1][0]));
         }
         last_bin = bin;
