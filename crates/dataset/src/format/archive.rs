@@ -11,32 +11,36 @@ use crate::error::{listed, quoted};
 use crate::options::Settings;
 use crate::{Error, Limits, Warning};
 
+/// Few tables shrink by more than this.
+const USUAL_RATIO: u64 = 20;
+
 type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
 
 pub fn gunzip(input: &Input, settings: &Settings) -> Result<Input, Error> {
-    unpack(settings, |sink| pour("gzip", MultiGzDecoder::new(input.at(0)), sink))
+    unpack(settings, input.len(), |sink| pour("gzip", MultiGzDecoder::new(input.at(0)), sink))
 }
 
-/// Keeps a small result at once. A large one is first only measured, so that a bomb is refused
-/// before it costs any disk.
+/// Keeps the result as it comes, while it is no larger than real data of `packed_bytes` gives. Past
+/// that it is first only measured, so that a bomb is refused before it costs much disk.
 fn unpack(
     settings: &Settings,
+    packed_bytes: u64,
     mut pour: impl FnMut(Sink) -> Result<(), Error>,
 ) -> Result<Input, Error> {
-    let (mut start, mut total) = (Vec::new(), 0);
+    let plausible = packed_bytes.saturating_mul(USUAL_RATIO).max(MOST_BYTES_IN_MEMORY as u64);
+    let (mut spool, mut total) = (Spool::new(settings), 0);
     pour(&mut |bytes| {
         total += bytes.len() as u64;
-        if total <= MOST_BYTES_IN_MEMORY as u64 {
-            start.extend_from_slice(bytes);
+        if total <= plausible {
+            spool.push(bytes)
+        } else {
+            settings.limits.check_decompressed(total)
         }
-        settings.limits.check_decompressed(total)
     })?;
-    if total == start.len() as u64 {
-        return Ok(start.into());
+    if total > plausible {
+        spool = Spool::new(settings);
+        pour(&mut |bytes| spool.push(bytes))?;
     }
-    drop(start);
-    let mut spool = Spool::new(settings);
-    pour(&mut |bytes| spool.push(bytes))?;
     Ok(spool.finish()?)
 }
 
@@ -52,6 +56,7 @@ fn pour(format: &str, mut reader: impl Read, sink: Sink) -> Result<(), Error> {
 
 pub struct Zip {
     archive: ZipArchive<BufReader<Input>>,
+    packed_bytes: u64,
     /// Its files, without folders and what an operating system hides there.
     pub names: Vec<String>,
 }
@@ -102,7 +107,7 @@ impl Zip {
         let names = archive.file_names().map(|name| Ok(name.map_err(damaged)?.into_owned()));
         let mut names = names.collect::<Result<Vec<String>, Error>>()?;
         names.retain(|name| !is_hidden(name));
-        Ok(Self { archive, names })
+        Ok(Self { archive, packed_bytes: input.len(), names })
     }
 
     pub fn contents(&self, is_file_named: bool) -> Result<Contents, Error> {
@@ -167,7 +172,9 @@ impl Zip {
     }
 
     pub fn unpack(&mut self, name: &str, settings: &Settings) -> Result<Input, Error> {
-        unpack(settings, |sink| pour("zip", self.archive.by_name(name).map_err(damaged)?, sink))
+        unpack(settings, self.packed_bytes, |sink| {
+            pour("zip", self.archive.by_name(name).map_err(damaged)?, sink)
+        })
     }
 
     pub fn image_file(&mut self, name: &str, limits: &Limits) -> Result<Vec<u8>, Error> {

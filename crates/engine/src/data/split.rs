@@ -40,20 +40,31 @@ impl Sequence {
         class_of: &dyn Fn(u32) -> usize,
         key: Key,
     ) -> Self {
-        let shuffled = Self::new(rows.map(|row| (key.with(row as usize).unit(), row)));
-        let classes = shuffled.0.iter().map(|&(_, row)| class_of(row) + 1).max().unwrap_or(0);
-        if classes < 2 {
-            return shuffled;
+        // A class, a draw and a row in one integer sort several times as fast as a tuple does. A draw
+        // is not negative, so its bits have its order.
+        let pack = |row: u32| {
+            let draw = key.with(row as usize).unit().to_bits();
+            (class_of(row) as u128) << 96 | u128::from(draw) << 32 | u128::from(row)
+        };
+        let mut packed: Vec<u128> = rows.map(pack).collect();
+        packed.sort_unstable();
+        let unpack = |packed: u128| (f64::from_bits((packed >> 32) as u64), packed as u32);
+        if packed.last().is_none_or(|last| last >> 96 == 0) {
+            return Self(packed.into_iter().map(unpack).collect());
         }
-        let (mut sizes, mut seen) = (vec![0usize; classes], vec![0usize; classes]);
-        shuffled.0.iter().for_each(|&(_, row)| sizes[class_of(row)] += 1);
-        Self::new(shuffled.0.into_iter().map(|(draw, row)| {
-            let class = class_of(row);
-            seen[class] += 1;
-            // The draw breaks ties between classes of one size.
-            let place = (seen[class] as f64 - 0.5 + (draw - 0.5) * 1e-3) / sizes[class] as f64;
-            (if seen[class] == sizes[class] { 1.0 + draw } else { place }, row)
-        }))
+        for class in packed.chunk_by_mut(|a, b| a >> 96 == b >> 96) {
+            let size = class.len();
+            for (seen, packed) in (1..).zip(class) {
+                let (draw, row) = unpack(*packed);
+                // The draw breaks ties between classes of one size.
+                let place = (seen as f64 - 0.5 + (draw - 0.5) * 1e-3) / size as f64;
+                let place = if seen == size { 1.0 + draw } else { place };
+                *packed = u128::from(place.to_bits()) << 32 | u128::from(row);
+            }
+        }
+        // Each class is already in order, and the stable sort only merges such runs.
+        packed.sort();
+        Self(packed.into_iter().map(unpack).collect())
     }
 
     fn len(&self) -> usize {

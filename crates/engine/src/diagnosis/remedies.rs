@@ -295,8 +295,9 @@ impl Advisor<'_> {
             let Example { action, description, job, reached } = example;
             // Where nearly all can be learned, a small share of the span is much of what is left.
             let is_sure = gaps.excess.interval.is_some_and(|[low, _]| low > 0.0);
-            if *reached < to_beat - NOTICEABLE * gaps.span || (is_sure && *reached < 0.8 * to_beat)
-            {
+            let share =
+                if is_sure && *reached < 0.8 * to_beat { NOTICEABLE / 5.0 } else { NOTICEABLE };
+            if *reached < to_beat - share * gaps.span {
                 to_beat = *reached;
                 self.remedies.push(Remedy {
                     action: action.clone(),
