@@ -39,8 +39,7 @@ export function predictCard({ id, spec, result }) {
   };
   // An input also reports its change on losing the focus, which may be after the drop that used it.
   const onchange = () => {
-    if (latest && queryString(latest.query) !== queryString(chosen()))
-      predict(latest.file);
+    if (latest && queryString(latest.query) !== queryString(chosen())) predict(latest.file);
   };
   const fields = h(
     "div",
