@@ -40,31 +40,28 @@ impl Sequence {
         class_of: &dyn Fn(u32) -> usize,
         key: Key,
     ) -> Self {
-        // A class, a draw and a row in one integer sort several times as fast as a tuple does. A draw
-        // is not negative, so its bits have its order.
-        let pack = |row: u32| {
-            let draw = key.with(row as usize).unit().to_bits();
-            (class_of(row) as u128) << 96 | u128::from(draw) << 32 | u128::from(row)
+        // Each row is its class, its key and its number. As one integer they sort several times as
+        // fast as a tuple does, and a key is not negative, so its bits have its order.
+        let sort = |rows: &mut [(u32, f64, u32)]| {
+            rows.sort_unstable_by_key(|&(class, key, row)| {
+                u128::from(class) << 96 | u128::from(key.to_bits()) << 32 | u128::from(row)
+            })
         };
-        let mut packed: Vec<u128> = rows.map(pack).collect();
-        packed.sort_unstable();
-        let unpack = |packed: u128| (f64::from_bits((packed >> 32) as u64), packed as u32);
-        if packed.last().is_none_or(|last| last >> 96 == 0) {
-            return Self(packed.into_iter().map(unpack).collect());
-        }
-        for class in packed.chunk_by_mut(|a, b| a >> 96 == b >> 96) {
-            let size = class.len();
-            for (seen, packed) in (1..).zip(class) {
-                let (draw, row) = unpack(*packed);
-                // The draw breaks ties between classes of one size.
-                let place = (seen as f64 - 0.5 + (draw - 0.5) * 1e-3) / size as f64;
-                let place = if seen == size { 1.0 + draw } else { place };
-                *packed = u128::from(place.to_bits()) << 32 | u128::from(row);
+        let drawn = |row: u32| (class_of(row) as u32, key.with(row as usize).unit(), row);
+        let mut rows: Vec<_> = rows.map(drawn).collect();
+        sort(&mut rows);
+        if rows.last().is_some_and(|&(class, ..)| class > 0) {
+            for of_class in rows.chunk_by_mut(|a, b| a.0 == b.0) {
+                let size = of_class.len();
+                for (seen, (class, draw, _)) in (1..).zip(of_class) {
+                    // The draw breaks ties between classes of one size.
+                    let place = (seen as f64 - 0.5 + (*draw - 0.5) * 1e-3) / size as f64;
+                    (*class, *draw) = (0, if seen == size { 1.0 + *draw } else { place });
+                }
             }
+            sort(&mut rows);
         }
-        // Each class is already in order, and the stable sort only merges such runs.
-        packed.sort();
-        Self(packed.into_iter().map(unpack).collect())
+        Self(rows.into_iter().map(|(_, key, row)| (key, row)).collect())
     }
 
     fn len(&self) -> usize {
