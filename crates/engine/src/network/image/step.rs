@@ -7,7 +7,9 @@ use fearless_simd::dispatch;
 
 use super::layer::Totals;
 use super::{ConvLayer, Features, ImageArchitecture, ImageInput, ImageScratch, lanes};
-use crate::kernel::{self, Ahead, LANES, Lanes, PackedImage, PackedPair, flat, flat_mut, zeros};
+use crate::kernel::{
+    self, Ahead, Backend, LANES, Lanes, PackedImage, PackedPair, flat, flat_mut, zeros,
+};
 use crate::network::scratch::UnitVectors;
 use crate::network::step::{Crew, Lesson};
 use crate::network::strip::{StripState, UnitVector, clear_padding};
@@ -66,6 +68,37 @@ impl PartLayer {
             peak_deltas: vec![zeros(pooled); images],
             totals: vec![Totals::default(); shape.panels()],
             gradients: layer.strips.iter().map(|strip| zeros(strip.penalized().len())).collect(),
+        }
+    }
+
+    /// Takes in the inputs of one image. `spare` is room for the packed inputs and the sums, where
+    /// those are not kept.
+    fn convolve(
+        &mut self,
+        backend: Backend,
+        layer: &ConvLayer,
+        image: usize,
+        values: &[Lanes],
+        spare: (&mut PackedImage, &mut [Lanes]),
+        ahead: &Ahead,
+    ) {
+        let (shape, peaks) = (&layer.shape, &mut self.peaks[image]);
+        let packed = self.images.get_mut(image).unwrap_or(spare.0);
+        packed.fill(backend, values);
+        let sums = if shape.pool == 1 {
+            layer.convolve(backend, packed, peaks, ahead);
+            peaks
+        } else {
+            let sums = self.sums.get_mut(image).map_or(spare.1, Vec::as_mut_slice);
+            layer.convolve(backend, packed, sums, ahead);
+            layer.pool(backend.level, sums, peaks);
+            sums
+        };
+        if shape.normalized {
+            let panels = sums.chunks_exact(shape.window.rows()).zip(&mut self.totals);
+            dispatch!(backend.level, simd => for (sums, totals) in panels {
+                totals.add(simd, &sums[..shape.window.pixels()], sums, #[inline(always)] |sum| sum);
+            });
         }
     }
 
@@ -150,36 +183,32 @@ impl Network {
         for (index, layer) in self.convs.iter().enumerate() {
             let (found, window) = (&trace.found, layer.shape.window);
             crew.for_each_chunk(&mut trace.parts[..used_parts], 1, |number, part, scratch| {
-                let ImageScratch { drawn: [drawn, other], pair, spare: [spare, _], layers, .. } = scratch.images();
+                let ImageScratch { drawn: [drawn, other], pair, spare: [spare, _], layers, .. } =
+                    scratch.images();
                 let (earlier, own) = part[0].split_at_mut(index);
                 let (own, count) = (&mut own[0], part_images.min(rows - number * part_images));
                 for image in 0..count {
                     let values = &mut pair[image % 2];
                     if let Some(below) = earlier.last() {
                         let batch = Some(&found[index - 1][..]);
-                        self.convs[index - 1].activate(backend.level, function, batch, &below.peaks[image], values);
+                        self.convs[index - 1].activate(
+                            backend.level,
+                            function,
+                            batch,
+                            &below.peaks[image],
+                            values,
+                        );
                     } else {
                         lesson.draw(input, number * part_images + image, drawn, other);
                         input.spread(drawn, values);
                     }
-                    let next_inputs = earlier.last().into_iter().flat_map(|below| below.pooled(image + 1).take(1));
+                    let next_inputs = earlier
+                        .last()
+                        .into_iter()
+                        .flat_map(|below| below.pooled(image + 1).take(1));
                     let ahead = Ahead::of(next_inputs.chain(own.kept(image + 1)));
-                    let packed = own.images.get_mut(image).unwrap_or(&mut layers[index].inputs);
-                    packed.fill(backend, values);
-                    let sums = if layer.shape.pool == 1 {
-                        layer.convolve(backend, packed, &mut own.peaks[image], &ahead);
-                        &own.peaks[image]
-                    } else {
-                        let sums = own.sums.get_mut(image).unwrap_or(spare);
-                        layer.convolve(backend, packed, sums, &ahead);
-                        layer.pool(backend.level, sums, &mut own.peaks[image]);
-                        sums
-                    };
-                    if layer.shape.normalized {
-                        dispatch!(backend.level, simd => for (sums, totals) in sums.chunks_exact(window.rows()).zip(&mut own.totals) {
-                            totals.add(simd, &sums[..window.pixels()], sums, #[inline(always)] |sum| sum);
-                        });
-                    }
+                    let spare = (&mut layers[index].inputs, &mut spare[..]);
+                    own.convolve(backend, layer, image, values, spare, &ahead);
                     if image % 2 == 1 || image + 1 == count {
                         own.inputs[image / 2].fill(backend, [&pair[0], &pair[image % 2]]);
                     }
