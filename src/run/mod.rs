@@ -4,6 +4,7 @@
 mod attempt;
 mod link;
 mod outage;
+mod sources;
 mod training;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use tracing::Instrument;
 
 use crate::cache::Cache;
 use crate::domain::{Claim, Directive, Lease, Outcome, Report, Result};
+pub use sources::open_sources;
 
 /// How long runs get to reach the end of an epoch and checkpoint. Docker kills after ten seconds.
 pub const STOP_GRACE: Duration = Duration::from_secs(6);

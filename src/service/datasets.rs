@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::models::explain_deleted;
 use super::{Service, Upload, blocking};
 use crate::domain::{Cursor, Dataset, IMAGES, Idempotency, Page, Problem, Result, document};
+use crate::run::open_sources;
 use crate::store::NewDataset;
 
 /// A page of a very wide table has fewer rows than were asked for.
@@ -97,16 +98,10 @@ impl Service {
     }
 
     pub(super) async fn sources(&self, ids: &DatasetIds) -> Result<Sources> {
-        let open =
-            async |id| self.table(id).await?.ok_or_else(|| Problem::unknown_dataset(ids, id));
-        let mut sources = Sources { main: open(ids.main).await?, validation: None, test: None };
-        if let Some(id) = ids.validation {
-            sources.validation = Some(open(id).await?);
-        }
-        if let Some(id) = ids.test {
-            sources.test = Some(open(id).await?);
-        }
-        Ok(sources)
+        let open = |id| async move {
+            self.table(id).await?.ok_or_else(|| Problem::unknown_dataset(ids, id))
+        };
+        open_sources(ids, open).await
     }
 
     /// Reads only the table's header. It stays readable if the dataset is deleted meanwhile.

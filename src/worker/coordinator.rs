@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_nats::jetstream::Context;
 use bytes::Bytes;
-use fitwell_engine::{Sources, Spec};
+use fitwell_engine::Spec;
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 use uuid::Uuid;
@@ -19,7 +19,7 @@ use crate::domain::{
     size,
 };
 use crate::nats::{Delivery, Inbox};
-use crate::run::{Coordinator, Inputs, Outage, Probing, persist};
+use crate::run::{Coordinator, Inputs, Outage, Probing, open_sources, persist};
 
 /// A pull is lost when NATS restarts, which shows only once it has expired.
 const MAX_PULL_WAIT: Duration = Duration::from_secs(5);
@@ -201,16 +201,8 @@ impl Coordinator for Remote {
             );
             return Err(Problem::new(422, "out_of_memory", detail).at("model.hidden"));
         }
-        let (api, ids) = (&self.api, spec.datasets());
-        let main = self.tables.get(api, ids.main).await?;
-        let mut sources = Sources { main, validation: None, test: None };
-        for (id, table) in
-            [(ids.validation, &mut sources.validation), (ids.test, &mut sources.test)]
-        {
-            if let Some(id) = id {
-                *table = Some(self.tables.get(api, id).await?);
-            }
-        }
+        let api = &self.api;
+        let sources = open_sources(&spec.datasets(), |id| self.tables.get(api, id)).await?;
         let mut checkpoint = None;
         if claim.checkpoint_epoch > 0 {
             let response = api.send(api.get(&leased("checkpoint", claim.lease))).await?;
