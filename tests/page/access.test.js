@@ -19,13 +19,13 @@ test("the keyboard alone gets from a file to a remedy", async (t) => {
       await page.keyboard.press("Tab");
     }
   };
+  // Playwright starts to intercept the dialog some time after this call, and a key could come first.
+  const opening = page.waitForEvent("filechooser");
   await visit("/");
   await settled(page);
   await tabTo("Drop a file here, or choose one");
-  const [chooser] = await Promise.all([
-    page.waitForEvent("filechooser"),
-    page.keyboard.press("Space"),
-  ]);
+  await page.keyboard.press("Space");
+  const chooser = await opening;
   await chooser.setFiles({
     name: "penguins.csv",
     mimeType: "text/csv",
