@@ -181,7 +181,8 @@ impl Coordinator for Remote {
                     return Ok((claim, Hold(self.runs.clone(), job)));
                 }
                 Award::Gone => delivery.spend().await,
-                Award::Elsewhere => delivery.put_off(self.queue().beat()).await,
+                // Past the end of this worker's next pull, or that would be the first in line again.
+                Award::Elsewhere => delivery.put_off(self.queue().beat() + YIELD).await,
                 Award::NotNow => {
                     delivery.give_back().await;
                     tokio::time::sleep(YIELD).await;

@@ -7,7 +7,7 @@ use crate::harness::*;
 
 /// Long enough to be stopped in the middle. Dropout makes it depend on its random draws.
 fn resumable_job(dataset: &str) -> Value {
-    let changes = json!({"optimizer": {"epochs": 400}, "regularization": {"dropout": 0.2}});
+    let changes = json!({"optimizer": {"epochs": 2000}, "regularization": {"dropout": 0.2}});
     with(endless_job(dataset), changes)
 }
 

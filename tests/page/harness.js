@@ -164,6 +164,6 @@ export async function eventually(check) {
   }
 }
 
-/** Waits until nothing on the page is loading. */
+/** Waits until nothing is loading. A click is lost if its target moves before the button is up. */
 export const settled = (page) =>
   page.waitForFunction(() => document.querySelector("h1") && !document.querySelector(".spinner"));

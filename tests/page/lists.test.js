@@ -2,7 +2,15 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { PENGUINS, cells, downloaded, eventually, launchBrowser, open } from "./harness.js";
+import {
+  PENGUINS,
+  cells,
+  downloaded,
+  eventually,
+  launchBrowser,
+  open,
+  settled,
+} from "./harness.js";
 import { endlessJob, noisyClasses, quickJob } from "./tables.js";
 
 const browser = await launchBrowser();
@@ -75,6 +83,7 @@ test("each kind of study starts from a job, and draws its own plot", async (t) =
   ];
   for (const [kind, options, answer, labels] of studies) {
     await visit(`/jobs/${job.id}`);
+    await settled(page);
     await card("Study this job").getByText(kind, { exact: true }).click();
     for (const [label, text] of Object.entries(options)) {
       await page.getByLabel(label, { exact: true }).fill(text);
@@ -121,6 +130,7 @@ test("the workers' view shows who is running what", async (t) => {
   const { id } = await service.post("/jobs", endlessJob(await service.upload(PENGUINS)));
   await see("1 of 1 slot busy");
   await see(/^Epoch [1-9][\d,]* of 1,000,000$/);
-  await page.getByRole("link", { name: "endless" }).click();
+  // Held down while the view is refreshed.
+  await page.getByRole("link", { name: "endless" }).click({ delay: 1500 });
   assert.equal(await shownId("jobs"), id);
 });

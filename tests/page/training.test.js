@@ -138,11 +138,13 @@ test("only a click scores the test rows, and each look is shown", async (t) => {
   assert.deepEqual(matrix, validation.confusion);
   assert.equal((await cells(card("Which columns matter"))).length, 7);
 
+  await settled(page);
   await press("Score the test rows");
   await see("Look 1");
   const { loss, looks } = await service.post(`/jobs/${id}/evaluate`);
   assert.deepEqual([(await cells(card("Scores")))[0][3], looks], [loss.toPrecision(3), 2]);
   await page.reload();
+  await settled(page);
   await press("Score the test rows");
   await see("scored 3 times");
 });
@@ -201,6 +203,7 @@ test("a job is run again with one change and all its other settings", async (t) 
     class_weights: { male: 2 },
   });
   await visit(`/jobs/${job.id}`);
+  await settled(page);
   await page.getByRole("link", { name: "Change and rerun" }).click();
   await page.getByLabel("λ", { exact: true }).fill("0.5");
   await press("Train");

@@ -26,6 +26,13 @@ ENDLESS = [*TRAIN, "--preset", "plain", "--epochs", "100000", "--set", "threads=
 COLOR = r"\x1b\[\d+m"
 
 
+def is_unnamed_file(descriptor):
+    # The process may close it at any moment.
+    with suppress(FileNotFoundError):
+        return "deleted" in os.readlink(descriptor)
+    return False
+
+
 class Command(unittest.TestCase):
     def setUp(self):
         self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -77,7 +84,8 @@ class OnATerminal(Command):
         self.assertLessEqual(max(map(len, summary.splitlines())), COLUMNS)
 
     def test_a_study_counts_its_jobs(self):
-        self.open(["study", "cross_validation", *ENDLESS[1:], "--time-limit", "0.3"])
+        pace = ["--time-limit", "0.5", "--workers", "2"]
+        self.open(["study", "cross_validation", *ENDLESS[1:], *pace])
         self.assertRegex(self.read(), r"training .*█.* job [1-4]/5, ETA \d+s")
         self.assertEqual(self.process.wait(), 0)
 
@@ -100,7 +108,7 @@ class OnATerminal(Command):
         self.open(["train", "-"])
         # It is reading once it has a file to copy the input to.
         descriptors, deadline = Path(f"/proc/{self.process.pid}/fd"), time.monotonic() + PATIENCE_S
-        while not any("deleted" in os.path.realpath(path) for path in descriptors.iterdir()):
+        while not any(map(is_unnamed_file, descriptors.iterdir())):
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.01)
         os.write(self.keyboard, b"\x03")

@@ -110,9 +110,9 @@ fn metrics_that_the_service_lost_are_trained_again() {
     let mut cluster = Cluster::start(&[SHORT_ACK_WAIT]);
     let _worker = cluster.worker("one", &["--checkpoint-interval=1000"]);
     let job = cluster.submit(&resumable_job(&cluster.upload(PENGUINS)));
-    cluster.wait_for_epoch(&job, 1);
+    let reported = cluster.wait_for_epoch(&job, 1)["progress"]["epoch"].as_u64().unwrap();
     // The second report shows that the worker has had its answer to the first.
-    eventually(|| sql(&cluster.data_dir(), "SELECT items FROM metrics LIMIT 1 OFFSET 1").pop());
+    cluster.wait_for_epoch(&job, reported + 1);
     cluster.server.kill();
     sql(&cluster.data_dir(), "DELETE FROM metrics; UPDATE jobs SET epoch = 0");
     cluster.server.restart();

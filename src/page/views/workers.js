@@ -20,7 +20,15 @@ export async function workersView({ signal }) {
     const { items } = await get("/workers", { signal });
     const able = items.filter(({ slots }) => slots > 0);
     const nobody = "No worker is connected, so jobs will wait in the queue.";
-    show(able, () => (able.length ? able.map(workerCard) : empty(nobody)));
+    // A link that is drawn anew between press and release is not followed, so the links stay.
+    const layout = able.map(({ name, slots, running }) => [
+      name,
+      slots,
+      running.map((job) => job.job_id),
+    ]);
+    show(layout, () => (able.length ? able.map(workerCard) : empty(nobody)));
+    const news = able.flatMap(changingParts);
+    box.querySelectorAll(".changing").forEach((part, at) => part.replaceChildren(news[at]));
   };
   await refresh();
   repeat(signal, 1000, refresh);
@@ -33,20 +41,29 @@ export async function workersView({ signal }) {
 }
 
 /** @param {Worker} worker */
-function workerCard({ name, remote, slots, version, last_seen_at, running }) {
+function workerCard({ name, slots, running }) {
   const busy = `${count(running.length)} of ${count(slots, "slot")} busy`;
-  const jobs = running.map(({ job_id, name, epoch, epochs }) => [
+  const changing = () => h("div", { class: "changing" });
+  const jobs = running.map(({ job_id, name }) => [
     h("p", {}, clipped(name || `Job ${shortId(job_id)}`, link(`/jobs/${job_id}`))),
-    progress(`Epoch ${count(epoch)} of ${count(epochs)}`, epoch, epochs),
+    changing(),
   ]);
   return card(
     name,
     h("span", { class: `badge ${running.length ? "busy" : "plain"}` }, busy),
-    facts(
-      remote ? "Remote" : "In the service itself",
-      `version ${version}`,
-      remote && `last heard from at ${new Date(last_seen_at).toLocaleTimeString()}`,
-    ),
+    changing(),
     jobs.length ? jobs : hint("Idle."),
   );
 }
+
+/** What fills the card's `changing` parts, in their order. @param {Worker} worker */
+const changingParts = ({ remote, version, last_seen_at, running }) => [
+  facts(
+    remote ? "Remote" : "In the service itself",
+    `version ${version}`,
+    remote && `last heard from at ${new Date(last_seen_at).toLocaleTimeString()}`,
+  ),
+  ...running.map(({ epoch, epochs }) =>
+    progress(`Epoch ${count(epoch)} of ${count(epochs)}`, epoch, epochs),
+  ),
+];

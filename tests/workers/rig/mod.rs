@@ -122,7 +122,7 @@ pub fn worker_command(
 
 /// Outlasts several reports. Dropout makes it depend on its random draws.
 pub fn resumable_job(dataset: &str) -> Value {
-    let changes = json!({"optimizer": {"epochs": 1200}, "regularization": {"dropout": 0.2}});
+    let changes = json!({"optimizer": {"epochs": 4000}, "regularization": {"dropout": 0.2}});
     with(endless_job(dataset), changes)
 }
 
