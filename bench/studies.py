@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import product
 from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.datasets import load_digits, make_friedman1
+from sklearn.datasets import load_breast_cancer, load_digits, make_friedman1
 
 import synthetic
 from peers import tuning
 from report import figure, print_machine, print_section, print_table, times
 from service import Json, Service, ServiceError, first_cores, serve
+from verdicts import tasks as known
 
 VALIDATION_ROWS = 2000
 FORECAST_ROWS = (300, 1000)
@@ -77,10 +77,24 @@ def made_up(n_train: int, seed: int) -> list[Task]:
 
 
 def search_tasks() -> list[Task]:
-    x, y = load_digits(return_X_y=True)
-    order = np.random.default_rng(0).permutation(len(y))
-    digits = Task("digits", x[order].astype(np.float32), y[order], 1200)
-    return [digits, *(t for t in made_up(1500, 0) if t.name in ("5 classes", "Friedman 1"))]
+    """The default space was chosen on the first three, and on six tables that are not here."""
+
+    def bundled(name: str, rows: Rows) -> Task:
+        order = np.random.default_rng(0).permutation(len(rows[1]))
+        return Task(name, rows[0][order].astype(np.float32), rows[1][order], 2 * len(order) // 3)
+
+    def of_family(index: int) -> Task:
+        task = known.Task(seed=0, index=index)
+        rows = task.draw(2000 + VALIDATION_ROWS)
+        y = rows.y.astype(np.int64) if task.n_classes else rows.y
+        return Task(str(task).rsplit(",", 1)[0], rows.x.astype(np.float32).round(3), y, 2000)
+
+    return [
+        bundled("digits", load_digits(return_X_y=True)),
+        *(task for task in made_up(1500, 0) if task.name in ("5 classes", "Friedman 1")),
+        bundled("breast cancer", load_breast_cancer(return_X_y=True)),
+        *map(of_family, (2, 13, 30, 43, 47)),
+    ]
 
 
 def study(service: Service, body: Json) -> tuple[Json, float]:
@@ -188,27 +202,30 @@ def seconds_to_reach(service: Service, search: Json, goal: float, limit_s: float
 def against_optuna(seeds: range) -> None:
     print_section(
         "Search against Optuna over scikit-learn",
-        f"How much sooner the best loss of Optuna's {TRIALS} trials is reached, on one core each. "
-        "A dash: not in a third of its time.",
+        f"How much sooner the best loss of Optuna's {TRIALS} trials is reached, on one core each, "
+        "by seed. A dash: not in a third of its time.",
     )
-    space = {
-        "optimizer.learning_rate": dict(zip(("min", "max"), tuning.RATES, strict=True)),
-        "regularization.lambda": dict(zip(("min", "max"), tuning.LAMBDAS, strict=True)),
-    }
-
-    def rows(service: Service) -> Iterator[list[str]]:
-        for task, seed in product(search_tasks(), seeds[:3]):
-            goal, peer_s = tuning.optuna_search(task.x, task.y, task.n_train, TRIALS, seed)
-            job = task.upload(service) | {"seed": seed}
-            alike = job | {"preset": "plain", "early_stopping": True} | NO_PROBE
-            searches = [{"job": alike, "space": space, "seed": seed}, {"job": job, "seed": seed}]
-            ratios = [peer_s / seconds_to_reach(service, s, goal, peer_s / 3) for s in searches]
-            cells = [times(ratio) if ratio else "–" for ratio in ratios]
-            yield [task.name, str(seed), figure(goal), figure(peer_s), *cells]
-
+    plain: Json = {"preset": "plain", "early_stopping": True}
+    jobs = {"Same network": plain | NO_PROBE, "With the probe": plain, "`tuned`": {}}
+    rows, every_ratio = [], []
     with serve(cores=first_cores(1)) as service:
-        header = ["Task", "Seed", "Optuna's loss", "Its seconds", "Same network", "All defaults"]
-        print_table(header, rows(service))
+        for task in search_tasks():
+            peers_s, ratios = [], []
+            for seed in seeds[:3]:
+                goal, peer_s = tuning.optuna_search(task.x, task.y, task.n_train, TRIALS, seed)
+                # A new upload each, so that no search finds the probe of another.
+                bodies = (task.upload(service) | job | {"seed": seed} for job in jobs.values())
+                searches = ({"job": body, "seed": seed} for body in bodies)
+                ratios.append(
+                    [peer_s / seconds_to_reach(service, s, goal, peer_s / 3) for s in searches]
+                )
+                peers_s.append(peer_s)
+            by_job = zip(*ratios, strict=True)
+            cells = [", ".join(times(one) if one else "–" for one in job) for job in by_job]
+            rows.append([task.name, figure(median(peers_s)), *cells])
+            every_ratio += ratios
+    rows.append(["Median", "", *(times(median(job)) for job in zip(*every_ratio, strict=True))])
+    print_table(["Task", "Optuna's seconds", *jobs], rows)
 
 
 def sweep(_: range) -> None:

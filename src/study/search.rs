@@ -120,7 +120,8 @@ impl Method for Search {
             let drawn = match self.sampler {
                 Sampler::Random => None,
                 Sampler::Tpe if is_informed => draw(dimension, seen, &mut random),
-                Sampler::Tpe => spread(members.len() - 1, &mut strata, &mut random),
+                Sampler::Tpe => spread(members.len() - 1, &mut strata, &mut random)
+                    .map(|share| dimension.starting_place(share)),
             };
             (path, dimension.value_at(drawn.unwrap_or_else(|| random.random())))
         });
@@ -173,7 +174,7 @@ impl Search {
     }
 }
 
-/// The place of start-up draw number `index`. Each falls in another stretch of the range, in an order
+/// Start-up draw number `index`, from 0 to 1. Each falls in another part of that range, in an order
 /// that `strata` gives, so that the first trials cannot crowd together (a Latin hypercube).
 fn spread(index: usize, strata: &mut StdRng, random: &mut StdRng) -> Option<f64> {
     let mut stretches: Vec<usize> = (0..STARTUP_TRIALS - 1).collect();
@@ -224,7 +225,7 @@ mod tests {
 
     #[test]
     fn draws_gather_where_the_loss_is_low() {
-        let range = Dimension::Range { min: 0.0, max: 1.0, log: None, integer: None };
+        let range = Dimension::Range { min: 0.0, max: 1.0, log: None, integer: None, start: None };
         let choices = Dimension::Choices((0..5).map(|choice| json!(choice)).collect());
         for dimension in [range, choices] {
             let seen = (0..=40).map(|step| f64::from(step) / 40.0);

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fitwell_engine::spec::OptimizerKind;
+use fitwell_engine::spec::{OptimizerKind, Penalty};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::request::within;
@@ -20,7 +20,9 @@ pub type Space = BTreeMap<String, Dimension>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "expected a list of choices, or {\"min\", \"max\"} with an optional \"log\"")]
+#[serde(
+    expecting = "expected a list of choices, or {\"min\", \"max\"} with an optional \"log\" and \"start\""
+)]
 pub enum Dimension {
     Choices(Vec<Value>),
     Range {
@@ -32,36 +34,45 @@ pub enum Dimension {
         log: Option<bool>,
         /// By default, whether the setting is a whole number.
         integer: Option<bool>,
+        /// The stretch in which the first trials fall. By default the whole range.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        start: Option<[f64; 2]>,
     },
 }
 
 /// The regularisers and the learning rate, each wide enough to take in the job's own value.
+///
+/// The first trials pair a high rate, which makes them short, with averaged weights, which take out
+/// its noise. Dropout makes a trial long, so it is left for later.
 pub fn default_space(base: &Base) -> Space {
     let (optimizer, regularization) = (&base.spec.optimizer, &base.spec.regularization);
     let mut space = Space::new();
-    let mut add = |path: &str, own: f64, (min, max): (f64, f64)| {
-        let min = if own > 0.0 { min.min(own) } else { min };
-        let range =
-            Dimension::Range { min, max: max.max(own), log: Some(min > 0.0), integer: None };
+    let mut add = |path: &str, own: f64, [min, max]: [f64; 2], start: Option<[f64; 2]>| {
+        let (min, max) = (if own > 0.0 { min.min(own) } else { min }, max.max(own));
+        let range = Dimension::Range { min, max, log: Some(min > 0.0), integer: None, start };
         space.insert(path.to_owned(), range);
     };
-    let rates = match optimizer.kind {
-        OptimizerKind::Adam => (3e-4, 3e-2),
-        OptimizerKind::Sgd => {
-            let damping = 1.0 - optimizer.momentum;
-            (rounded(3e-3 * damping), rounded(0.3 * damping))
-        }
+    let rate_factor = match optimizer.kind {
+        OptimizerKind::Adam => 1.0,
+        OptimizerKind::Sgd => 10.0 * (1.0 - optimizer.momentum),
     };
-    add("optimizer.learning_rate", optimizer.learning_rate, rates);
-    let lambdas = (base.in_own_scale(1e-6), base.in_own_scale(0.1));
-    add("regularization.lambda", regularization.lambda, lambdas);
+    let [low, high, highest] = [3e-4, 3e-3, 3e-2].map(|rate| rounded(rate * rate_factor));
+    add("optimizer.learning_rate", optimizer.learning_rate, [low, highest], Some([high, highest]));
+    add("optimizer.averaging", optimizer.averaging, [0.0, 0.3], Some([0.1, 0.1]));
+    let [lambdas, likely] =
+        [[1e-6, 0.1], [1e-5, 0.01]].map(|ends| ends.map(|lambda| base.in_own_scale(lambda)));
+    add("regularization.lambda", regularization.lambda, lambdas, Some(likely));
     // Under SGD, decay is λ by another name.
     if optimizer.kind == OptimizerKind::Adam {
-        add("regularization.weight_decay", regularization.weight_decay, (1e-3, 1.0));
+        add("regularization.weight_decay", regularization.weight_decay, [1e-3, 1.0], None);
     }
     if !base.spec.model.hidden.is_empty() {
-        add("regularization.dropout", regularization.dropout, (0.0, 0.5));
+        add("regularization.dropout", regularization.dropout, [0.0, 0.5], Some([0.0, 0.0]));
     }
+    let mut penalties = vec![Penalty::L2, Penalty::L1];
+    penalties.extend(Some(regularization.penalty).filter(|own| !penalties.contains(own)));
+    let penalties = penalties.into_iter().map(|penalty| json!(penalty)).collect();
+    space.insert("regularization.penalty".to_owned(), Dimension::Choices(penalties));
     space
 }
 
@@ -75,13 +86,17 @@ impl Dimension {
                 within(field, "the number of choices", choices.len(), 1..=MAX_CHOICES)?;
                 choices.iter().try_for_each(|choice| check(choice.clone()).map(drop))
             }
-            Self::Range { min, max, log, integer } => {
+            Self::Range { min, max, log, integer, start } => {
                 if min >= max {
                     let detail = format!("`min` must be below `max`, but they are {min} and {max}");
                     return Err(refusal("out_of_range", field, detail));
                 }
                 if *log.get_or_insert(*min > 0.0 && *max >= LOG_SPAN * *min) && *min <= 0.0 {
                     let detail = format!("on a log scale `min` must be above 0, but is {min}");
+                    return Err(refusal("out_of_range", field, detail));
+                }
+                if start.is_some_and(|[low, high]| ![*min, low, high, *max].is_sorted()) {
+                    let detail = format!("`start` must be a stretch within {min} to {max}");
                     return Err(refusal("out_of_range", field, detail));
                 }
                 check(number(*min))?;
@@ -126,6 +141,13 @@ impl Dimension {
         let ((low, high), value) = (self.scaled_ends(), value.as_f64().unwrap_or(0.0));
         let value = if self.is_log() { value.max(0.0).ln() } else { value };
         ((value - low) / (high - low)).clamp(0.0, 1.0)
+    }
+
+    /// The place that is `share` of the way through the stretch of the first trials.
+    pub fn starting_place(&self, share: f64) -> f64 {
+        let &Self::Range { start: Some(ends), .. } = self else { return share };
+        let [low, high] = ends.map(|end| self.place_of(&end.into()));
+        low + share * (high - low)
     }
 
     /// `own` itself if it lies in this dimension.

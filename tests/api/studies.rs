@@ -68,6 +68,11 @@ fn a_study_is_checked_wholly_before_anything_is_stored() {
         (search(json!({"dropout": [0.1]})), "unknown_field", "space.dropout"),
         (dropout(json!({"min": 0, "max": 1})), "out_of_range", "space.regularization.dropout"),
         (dropout(json!({"min": 0.2, "max": 0.1})), "out_of_range", "space.regularization.dropout"),
+        (
+            dropout(json!({"min": 0, "max": 0.2, "start": [0.1, 0.3]})),
+            "out_of_range",
+            "space.regularization.dropout",
+        ),
         (dropout(json!({"min": 0})), "invalid_value", "space.regularization.dropout"),
         (
             dropout(json!({"min": 0, "max": 0.5, "log": true})),

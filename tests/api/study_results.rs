@@ -198,6 +198,21 @@ fn a_search_keeps_to_its_space() {
 }
 
 #[test]
+fn a_search_starts_where_it_is_told_and_its_spec_repeats_it() {
+    let server = Server::start();
+    let job = quick_job(&server.upload(PENGUINS));
+    let study = server.study(&json!({"kind": "search", "job": job, "trials": 6}));
+    let drawn = |study: &Value| pluck(&study["result"]["trials"], "parameters");
+    for parameters in &list(&drawn(&study))[1..] {
+        assert!((3e-3..=3e-2).contains(&number(&parameters["optimizer.learning_rate"])));
+        assert_eq!(number(&parameters["optimizer.averaging"]), 0.1);
+    }
+    let penalties = pluck(&drawn(&study), "regularization.penalty");
+    assert!(["l1", "l2"].iter().all(|penalty| list(&penalties).contains(&json!(penalty))));
+    assert_eq!(drawn(&server.study(&study["spec"])), drawn(&study));
+}
+
+#[test]
 fn improve_follows_the_remedies_from_an_underfit_job_to_a_good_one() {
     let server = Server::start();
     let changes =
