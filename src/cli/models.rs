@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use axum::http::{HeaderMap, HeaderValue};
 use bytes::Bytes;
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -17,7 +18,7 @@ use super::progress::Output;
 use super::settings::finite;
 use super::{summary, text};
 use crate::client::{Client, id};
-use crate::http::WARNINGS_HEADER;
+use crate::http::{DETAILS_HEADER, WARNINGS_HEADER};
 
 #[derive(Args)]
 pub struct Predict {
@@ -65,9 +66,7 @@ impl Predict {
             input.post(client, &route, query, accept, self.output).await
         });
         let (answer, body) = answer.await?.into_parts();
-        if let Some(codes) = answer.headers.get(WARNINGS_HEADER) {
-            text::tell(&format!("warning: {}; --json has the details", codes.to_str()?));
-        }
+        tell_warnings(&answer.headers)?;
         let mut body = Vec::from(body);
         body.extend(self.output.json.then_some(b'\n'));
         match to {
@@ -75,6 +74,17 @@ impl Predict {
             None => Ok(Outcome::new(body)),
         }
     }
+}
+
+/// Those of an answer in CSV.
+fn tell_warnings(headers: &HeaderMap) -> Result<()> {
+    let header = |name| headers.get(name).map_or(Ok(""), HeaderValue::to_str);
+    let mut details = form_urlencoded::parse(header(DETAILS_HEADER)?.as_bytes());
+    for code in header(WARNINGS_HEADER)?.split_terminator(", ") {
+        let detail = details.next().map_or("--json has the details".into(), |(_, detail)| detail);
+        text::tell(&format!("warning: {code}: {detail}"));
+    }
+    Ok(())
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! Turns flags into a job's body. The service checks it, so nothing here knows the valid values.
 
 use clap::Args;
+use fitwell_engine::spec::set_at;
 use serde_json::{Value, json};
 
 #[derive(Args)]
@@ -98,13 +99,7 @@ pub fn assign<const N: usize>(
 ) {
     let named = named.into_iter().filter(|(_, value)| !value.is_null());
     for (path, value) in named.chain(others.iter().map(|(path, value)| (&**path, value.clone()))) {
-        let slot = path.split('.').fold(&mut *body, |parent, name| {
-            if !parent.is_object() {
-                *parent = json!({});
-            }
-            &mut parent[name]
-        });
-        *slot = value;
+        set_at(body, path, value);
     }
 }
 

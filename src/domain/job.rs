@@ -45,6 +45,12 @@ pub struct Job {
     pub memory_bytes: u64,
 }
 
+impl Job {
+    pub fn settings(&self) -> serde_json::Result<Spec> {
+        serde_json::from_str(self.spec.get())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {

@@ -33,3 +33,11 @@ pub async fn unknown_route(uri: Uri) -> Problem {
 pub async fn wrong_method(method: Method, uri: Uri) -> Problem {
     Problem::new(405, "method_not_allowed", format!("`{}` does not take {method}", uri.path()))
 }
+
+/// Swagger UI's own 404 has no body.
+pub async fn explain_absence(uri: Uri, response: Response) -> Response {
+    match response.status() {
+        StatusCode::NOT_FOUND => unknown_route(uri).await.into_response(),
+        _ => response,
+    }
+}

@@ -43,7 +43,13 @@ pub async fn guard(State(access): State<Arc<Access>>, request: Request, next: Ne
 
 impl Access {
     pub(super) fn cors(&self) -> Option<CorsLayer> {
-        let exposed = ["location", "retry-after", "x-request-id", super::WARNINGS_HEADER];
+        let exposed = [
+            "location",
+            "retry-after",
+            "x-request-id",
+            super::WARNINGS_HEADER,
+            super::DETAILS_HEADER,
+        ];
         let layer = CorsLayer::new()
             .allow_origin(self.origins.clone())
             .allow_methods(AllowMethods::mirror_request())

@@ -25,12 +25,12 @@ use std::time::Duration;
 
 use axum::extract::{FromRef, Request};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 pub use guard::Access;
 pub use listener::serve;
-pub use predictions::WARNINGS_HEADER;
+pub use predictions::{DETAILS_HEADER, WARNINGS_HEADER};
 use serde::Serialize;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -89,7 +89,7 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
             Problem::internal("a request panicked").into_response()
         }));
     routes
-        .merge(openapi::docs(description))
+        .merge(Router::from(openapi::docs(description)).layer(map_response(error::explain_absence)))
         .merge(page::router())
         .fallback(error::unknown_route)
         .method_not_allowed_fallback(error::wrong_method)

@@ -16,6 +16,10 @@ use crate::service::Predicted;
 
 /// CSV has no place for warnings, so this header lists their codes.
 pub const WARNINGS_HEADER: &str = "fitwell-warnings";
+/// And this one has the first details, form-encoded by their codes.
+pub const DETAILS_HEADER: &str = "fitwell-warning-details";
+/// A proxy may allow no more than 4 KiB for all the headers.
+const MAX_DETAILS_BYTES: usize = 2048;
 
 #[derive(Serialize, ToSchema)]
 pub struct Predictions<'a> {
@@ -89,7 +93,20 @@ pub fn json(Predicted { predictions, kept }: Predicted) -> Result<Response> {
 pub fn csv(predicted: Predicted) -> Result<Response> {
     let (Raw::Numbers { warnings, .. } | Raw::Classes { warnings, .. }) = &predicted.predictions;
     let codes: Vec<_> = warnings.iter().map(|warning| warning.code.as_str()).collect();
-    let warnings = (!codes.is_empty()).then(|| [(WARNINGS_HEADER, codes.join(", "))]);
+    let mut length = 0;
+    let details = warnings.iter().map(|warning| {
+        form_urlencoded::Serializer::new(String::new())
+            .append_pair(&warning.code, &warning.detail)
+            .finish()
+    });
+    let details: Vec<_> = details
+        .take_while(|pair| {
+            length += pair.len();
+            length <= MAX_DETAILS_BYTES
+        })
+        .collect();
+    let warnings = (!codes.is_empty())
+        .then(|| [(WARNINGS_HEADER, codes.join(", ")), (DETAILS_HEADER, details.join("&"))]);
     let text = write_csv(&predicted).map_err(Problem::internal)?;
     Ok((content_type("text/csv; charset=utf-8"), warnings, text).into_response())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fitwell_dataset::{ReadOptions, Table};
-use fitwell_engine::{DatasetIds, Sources, Spec, augmented_sheet};
+use fitwell_engine::{DatasetIds, Sources, augmented_sheet};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -84,7 +84,7 @@ impl Service {
     /// A PNG file of some of a job's training images, as its augmentation changes them.
     pub async fn augmented(&self, job: Uuid, images: usize, draws: usize) -> Result<Vec<u8>> {
         let job = self.store.job(job).await?;
-        let spec: Spec = serde_json::from_str(job.spec.get())?;
+        let spec = job.settings()?;
         let sources = self.sources(&spec.datasets()).await.map_err(explain_deleted)?;
         // The rows, and the sheet with its file.
         let count = sources.rows() + 2 * images * (draws + 1);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fitwell_dataset::{
     ColumnType, FILE_COLUMN, Labels, Parsed, ReadOptions, Reading, Table, Warning,
 };
-use fitwell_engine::{EvaluateOptions, Evaluation, Model, Predictions, Spec};
+use fitwell_engine::{EvaluateOptions, Evaluation, Model, Predictions};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -120,7 +120,7 @@ impl Service {
     pub async fn evaluate(&self, id: Uuid, request: EvaluateRequest) -> Result<Evaluated> {
         let model = self.model(id).await?;
         let job = self.store.job(id).await?;
-        let spec: Spec = serde_json::from_str(job.spec.get())?;
+        let spec = job.settings()?;
         let datasets = spec.datasets();
         let options =
             EvaluateOptions { threshold: request.threshold, importance: request.importance };
@@ -142,13 +142,14 @@ impl Service {
                 let is_training_file = trained_on.transpose()?.as_ref() == Some(&digest);
                 let mut evaluation =
                     blocking(move || Ok(model.evaluate(&table, &options)?)).await?;
-                if is_training_file {
+                let has_training_rows = is_training_file || evaluation.has_training_rows;
+                if has_training_rows {
                     let detail =
-                        "The model was trained on most of these rows, so the scores are too good.";
+                        "The model was trained on many of these rows, so the scores are too good.";
                     evaluation.warnings.push(Warning::new("training_rows", detail));
                 }
                 // Scoring the whole of the file that holds the test rows is a look at them too.
-                let holds_test_rows = is_training_file && datasets.test.is_none();
+                let holds_test_rows = has_training_rows && datasets.test.is_none();
                 (evaluation, if holds_test_rows { job.test_id } else { digest })
             }
         };

@@ -14,7 +14,7 @@ mod space;
 mod statistics;
 mod sweep;
 
-use fitwell_engine::spec::LambdaScale;
+use fitwell_engine::spec::{LambdaScale, set_at};
 use fitwell_engine::{Plan, Record, Spec};
 pub use request::{Design, StudySpec};
 pub use results::{StudyResult, rival_of};
@@ -119,15 +119,7 @@ impl Base {
     fn with<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Value)>) -> Proposal {
         let mut proposal = Proposal { body: self.body.clone(), ..Proposal::default() };
         for (path, value) in changes {
-            let mut place = &mut proposal.body;
-            for name in path.split('.') {
-                // Such as `"early_stopping": true`, when its patience is set.
-                if !place.is_object() {
-                    *place = Value::Null;
-                }
-                place = &mut place[name];
-            }
-            *place = value.clone();
+            set_at(&mut proposal.body, path, value.clone());
             proposal.changes.insert(path.to_owned(), value);
         }
         proposal

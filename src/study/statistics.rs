@@ -1,7 +1,6 @@
 //! Means and their spread.
 
-/// The normal quantile of a two-sided 90% interval, as in the diagnosis.
-pub const Z_90: f64 = 1.645;
+pub use fitwell_engine::Z_90;
 
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64

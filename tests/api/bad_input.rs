@@ -109,6 +109,7 @@ fn what_does_not_exist_is_a_problem_too() {
     let server = Server::start();
     server.get("/v1/nothing").problem(404, "unknown_route");
     server.get("/nothing").problem(404, "unknown_route");
+    server.get("/docs/nothing").problem(404, "unknown_route");
     let wrong_method = server.send("PUT", "/v1/jobs", &[], "");
     wrong_method.problem(405, "method_not_allowed");
     assert!(wrong_method.header("allow").contains("POST"));

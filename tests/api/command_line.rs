@@ -235,7 +235,7 @@ fn predict_warns_beside_its_output_and_never_harms_a_file() {
     let rows = PENGUINS.replace("Dream", "Atlantis");
     fs::write(server.scratch("rows.csv"), &rows).unwrap();
     let message = complaint(&server, &["predict", "last", "rows.csv", "-o", "out.csv"], 0);
-    assert_has(&message, &["unseen_category"]);
+    assert_has(&message, &["unseen_category: In 124 rows, `island`"]);
 
     let predict = ["predict", "last", "rows.csv", "-o"];
     complaint(&server, &[&predict[..], &["out.csv", "--keep", "nothing"]].concat(), 3);

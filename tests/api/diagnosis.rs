@@ -230,7 +230,9 @@ fn the_probe_finds_a_pattern_among_idle_columns_and_names_those_that_matter() {
         ignored.len() >= 90 && !ignored.contains(&json!("x3")) && !ignored.contains(&json!("x7"))
     );
     let loss = number(&server.train(&remedy["job"])["result"]["validation"]["loss"]);
-    assert!(remedy["detail"].as_str().unwrap().contains(&format!("reached {loss:.3} ")), "{loss}");
+    let decimals = (2.0 - loss.log10().floor()) as usize;
+    let told = format!("reached {loss:.decimals$} ");
+    assert!(remedy["detail"].as_str().unwrap().contains(&told), "{loss}");
 }
 
 #[test]

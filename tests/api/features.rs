@@ -104,6 +104,18 @@ fn identifiers_are_left_out_and_the_job_says_so() {
 }
 
 #[test]
+fn over_ten_whole_numbers_are_a_count_unless_they_are_about_equally_common() {
+    let server = Server::start();
+    let task = |label: fn(usize) -> usize| {
+        let dataset = server
+            .upload(csv("x,y", 400, |row, draws| format!("{},{}", draws.normal(), label(row))));
+        server.post("/v1/jobs?dry_run=true", &plain_job(&dataset, json!({}))).ok()["spec"]["task"]
+            .take()
+    };
+    assert_eq!([task(|row| row % 18), task(|row| row.isqrt())], ["classification", "regression"]);
+}
+
+#[test]
 fn a_target_of_a_few_whole_numbers_is_taken_for_classes_with_a_warning() {
     let server = Server::start();
     let dataset = server.upload(csv("x,y", 90, |row, draws| {

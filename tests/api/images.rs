@@ -5,6 +5,7 @@ use std::io::{Cursor, Write};
 use fitwell_dataset::png;
 use rand::prelude::*;
 
+use crate::harness::tables::{csv, plain_job};
 use crate::harness::*;
 
 const SIDE: usize = 10;
@@ -176,6 +177,22 @@ fn pixels_in_another_range_are_pointed_out() {
         pluck(&server.predict(&job, centred).ok()["warnings"], "code"),
         json!(["other_pixel_range"])
     );
+}
+
+#[test]
+fn pixel_columns_from_0_to_1_are_those_from_0_to_255_and_others_are_refused() {
+    let server = Server::start();
+    let table = |scale: fn(f64) -> f64| {
+        csv("a,b,c,d,y", 40, |row, draws| {
+            let pixels = [(); 4].map(|()| scale((255.0 * draws.uniform()).round()).to_string());
+            format!("{},class {}", pixels.join(","), row % 2)
+        })
+    };
+    let shape = json!({"features": {"image_shape": [2, 2, 1]}, "optimizer": {"epochs": 3}});
+    let job = server.train(&plain_job(&server.upload(table(|byte| byte)), shape));
+    let as_bytes = server.predict(&job, table(|byte| byte)).ok();
+    assert_eq!(server.predict(&job, table(|byte| byte / 255.0)).ok(), as_bytes);
+    server.predict(&job, table(|byte| byte / 127.5 - 1.0)).problem(422, "other_pixel_range");
 }
 
 #[test]

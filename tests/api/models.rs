@@ -1,6 +1,7 @@
 //! Predicting and evaluating.
 
 use crate::datasets::{FORM, form};
+use crate::harness::tables::{plain_job, saddle};
 use crate::harness::*;
 
 const CSV: (&str, &str) = ("accept", "text/csv");
@@ -76,6 +77,9 @@ fn a_missing_feature_is_refused_and_an_unseen_category_is_a_warning() {
     assert!(warning["detail"].as_str().unwrap().contains("Atlantis"), "{warning}");
     let as_csv = server.send("POST", &path(&job, "/predict"), &[CSV], &unseen);
     assert_eq!(as_csv.header("fitwell-warnings"), warning["code"]);
+    let details: Vec<_> =
+        form_urlencoded::parse(as_csv.header("fitwell-warning-details").as_bytes()).collect();
+    assert_eq!(json!(details), json!([[warning["code"], warning["detail"]]]));
 }
 
 #[test]
@@ -252,4 +256,64 @@ fn a_number_far_from_all_of_training_is_pointed_out() {
     };
     assert_eq!(warnings(3.0), json!([]));
     assert_eq!(pluck(&warnings(500.0), "code"), json!(["far_from_training"]));
+}
+
+#[test]
+fn training_rows_are_known_in_a_changed_file_after_their_dataset_is_gone() {
+    let server = Server::start();
+    let table = |rows: std::ops::Range<usize>| {
+        let row = |row: usize| format!("{row}.5,{},{}\n", row % 7, row % 3);
+        format!("x,z,y\n{}", rows.map(row).collect::<String>())
+    };
+    let dataset = server.upload(table(0..3000));
+    let job = server.train(&plain_job(&dataset, json!({"optimizer": {"epochs": 1}})));
+    server.post(&path(&job, "/evaluate"), &json!({})).ok();
+    assert_eq!(server.send("DELETE", &format!("/v1/datasets/{dataset}"), &[], "").status, 204);
+    let evaluate = |rows| {
+        let body = json!({"dataset": server.upload(table(rows))});
+        let answer = server.post(&path(&job, "/evaluate"), &body).ok();
+        json!([answer["looks"], pluck(&answer["warnings"], "code")])
+    };
+    assert_eq!(evaluate(0..3500), json!([2, ["training_rows"]]));
+    assert_eq!(evaluate(3000..6000), json!([1, []]));
+}
+
+#[test]
+fn an_upload_whose_numbers_may_mean_something_else_is_not_scored() {
+    let server = Server::start();
+    let table = |cell: &dyn Fn(usize) -> String| {
+        format!(
+            "x\ty\n{}",
+            (1..60).map(|row| format!("{}\t{}\n", cell(row), 100 + row * row)).collect::<String>()
+        )
+    };
+    let percentages = table(&|row| format!("{row}%"));
+    let pairs = [
+        (table(&|row| format!("{row}.131,50")), "x\ty\n55.131\t7\n".to_owned(), "`decimal`"),
+        (percentages, table(&|row| format!("0.{row:02}")), "fractions"),
+        (table(&|row| format!("{row} kg")), table(&|row| format!("{row} lb")), "`kg`"),
+    ];
+    for (training, other, cause) in pairs {
+        let (body, other) = (plain_job(&server.upload(training), json!({})), server.upload(other));
+        let evaluated =
+            server.post(&path(&server.train(&body), "/evaluate"), &json!({"dataset": other}));
+        let validated =
+            server.post("/v1/jobs", &with(body, json!({"split": {"validation_dataset": other}})));
+        for answer in [evaluated, validated] {
+            let problem = answer.problem(422, "other_notation");
+            assert!(problem["detail"].as_str().unwrap().contains(cause), "{problem}");
+        }
+    }
+}
+
+#[test]
+fn a_kept_column_keeps_what_looks_like_a_gap() {
+    let server = Server::start();
+    let job =
+        server.train(&plain_job(&server.upload(saddle(50)), json!({"optimizer": {"epochs": 1}})));
+    let header = saddle(1).lines().next().unwrap().to_owned();
+    let zeros = vec!["0"; header.split(',').count()].join(",");
+    let file = format!("id,{header}\nUS,{zeros}\nNA,{zeros}\n");
+    let answer = server.send("POST", &path(&job, "/predict?keep=id"), &[], &file).ok();
+    assert_eq!(answer["keep"]["id"], json!(["US", "NA"]));
 }

@@ -139,6 +139,8 @@ pub(crate) struct Settings<'a> {
     pub encoding: Option<&'static Encoding>,
     pub date_format: Option<DateFormat>,
     pub sheet: Option<&'a str>,
+    /// The text is a workbook's sheet, whose rows end at their last value.
+    pub is_sheet: bool,
     pub expected: &'a [Reading],
     pub limits: &'a Limits,
     /// Where temporary files go, if not in the system's directory.
@@ -167,6 +169,7 @@ impl<'a> Settings<'a> {
                 DateFormat::named,
             )?,
             sheet: options.sheet.as_deref(),
+            is_sheet: false,
             expected: &options.expected,
             limits,
             scratch,

@@ -3,6 +3,7 @@
 //! A job goes [`Request`] → [`plan`] → [`prepare`] → [`Trainer`] → [`probe`] → [`diagnose`], and
 //! leaves a [`Model`].
 
+mod container;
 mod data;
 mod diagnosis;
 mod error;
@@ -19,7 +20,9 @@ mod team;
 mod train;
 
 pub use data::{Data, Sources, prepare};
-pub use diagnosis::{Diagnosis, Probe, Remedy, Rival, Verdict, diagnose, diagnose_beside, probe};
+pub use diagnosis::{
+    Diagnosis, Probe, Remedy, Rival, Verdict, Z_90, diagnose, diagnose_beside, probe,
+};
 pub use error::{Error, did_you_mean};
 pub use fitwell_dataset::Warning;
 pub use kernel::peak_gflops;

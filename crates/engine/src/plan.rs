@@ -10,11 +10,12 @@ use crate::data::fit::{DATETIME_INPUTS, MAX_DENSE_LEVELS};
 use crate::data::split::{Parts, split};
 use crate::data::target::{Target, settle_task};
 use crate::data::{Sources, features, labelled, pick};
-use crate::error::{counted, listed};
+use crate::error::listed;
 use crate::kernel::Backend;
 use crate::network::{Architecture, Head, RecordLayout};
 use crate::spec::{
-    Conv, DataShape, EarlyStopping, ModelSettings, Precision, Request, Spec, digest,
+    Conv, DataShape, EarlyStopping, ModelSettings, Penalty, Precision, Regularization, Request,
+    Spec, digest,
 };
 use crate::{Error, Warning, train};
 
@@ -134,12 +135,8 @@ fn check_upload(
     if count == 0 {
         return Err(Error::at(field, "empty_target", format!("no row has a `{name}`")));
     }
-    if count < upload.rows() {
-        let place = if is_main { String::new() } else { format!(" of `{field}`") };
-        let detail =
-            format!("Left out {}{place} with no `{name}`.", counted(upload.rows() - count, "row"));
-        warnings.push(Warning::new("unlabelled_rows", detail));
-    }
+    let place = if is_main { String::new() } else { format!(" of `{field}`") };
+    warnings.extend(target.unlabelled(upload.rows() - count, &place));
     Ok(count)
 }
 
@@ -226,6 +223,12 @@ fn drop_what_cannot_apply(
     {
         let detail = "Dropout follows hidden dense layers, and this model has none.";
         warnings.push(Warning::new("dropout_off", detail));
+    }
+    let Regularization { penalty, l1_ratio, .. } = spec.regularization;
+    // A resolved spec that is posted again has the usual ratio under any penalty.
+    if penalty != Penalty::ElasticNet && l1_ratio != 0.5 {
+        let detail = "`l1_ratio` counts only under `\"penalty\": \"elastic_net\"`.";
+        warnings.push(Warning::new("l1_ratio_off", detail));
     }
     spec.calibration &= spec.has_validation() && !target.classes.is_empty();
     if spec.compute_precision == Precision::Bf16 && Backend::bf16().is_none() {

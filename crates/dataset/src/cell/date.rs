@@ -222,8 +222,8 @@ fn parse_date(text: &str, late_year: &str, format: &DateFormat) -> Option<Date> 
     };
     let year = match year {
         (year @ 1000..=2999 | year @ 9999, 4) => year,
-        // The pivot of POSIX strptime.
-        (year, 2) => year + if year < 69 { 2000 } else { 1900 },
+        // Tables hold far more births of the 1950s than dates in the 2050s.
+        (year, 2) => year + if year < 40 { 2000 } else { 1900 },
         _ => return None,
     };
     Date::new(year as i16, month.try_into().ok()?, day.try_into().ok()?).ok()

@@ -38,6 +38,22 @@ pub struct NumberFormat {
     /// The currency, percent sign or unit beside the numbers, if any.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub unit: String,
+    /// No cell proved `decimal`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_assumed: bool,
+    /// No value is beyond ±1, as when percentages are written as fractions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_within_one: bool,
+}
+
+impl NumberFormat {
+    pub fn has_fractions(&self) -> bool {
+        self.unit.is_empty() && self.is_within_one
+    }
+
+    pub fn has_percentages(&self) -> bool {
+        self.unit == "%" && !self.is_within_one
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +67,21 @@ const CURRENCIES: &[&str] = &[
     "$", "€", "£", "¥", "￥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "₦", "₴", "฿", "¢", "US$", "R$",
     "A$", "C$", "AU$", "CA$", "NZ$", "HK$", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD",
     "AUD", "SEK", "NOK", "DKK", "PLN", "BRL", "Rs", "Rs.", "kr", "kr.", "zł", "Kč", "元", "円",
+    "Ł",
+];
+
+/// A file whose only special character is `£` passes for Central European, where that byte is `Ł`.
+const SAME_UNITS: &[&[&str]] = &[
+    &["£", "GBP", "Ł"],
+    &["$", "US$", "USD"],
+    &["$", "A$", "AU$", "AUD"],
+    &["$", "C$", "CA$", "CAD"],
+    &["€", "EUR"],
+    &["¥", "￥", "JPY", "円"],
+    &["¥", "￥", "CNY", "元"],
+    &["₹", "INR", "Rs", "Rs."],
+    &["lb", "lbs"],
+    &["years", "yrs"],
 ];
 
 /// A list, because any letters at all would make numbers of `4G`, `2A` and `10th`.
@@ -62,7 +93,11 @@ const UNITS: &[&str] = &[
     "TB", "kcal", "hPa", "kPa", "mmHg", "ppm", "dB",
 ];
 
-pub fn is_currency(text: &str) -> bool {
+pub fn is_same_unit(one: &str, other: &str) -> bool {
+    one == other || SAME_UNITS.iter().any(|units| units.contains(&one) && units.contains(&other))
+}
+
+fn is_currency(text: &str) -> bool {
     CURRENCIES.contains(&text)
 }
 
@@ -96,6 +131,11 @@ pub fn parse(text: &str, decimal: Decimal) -> Option<Number<'_>> {
 /// With the preferred mark, or else with the other: `12,5` can only mean one thing.
 pub fn parse_either(text: &str, preferred: Decimal) -> Option<Number<'_>> {
     parse(text, preferred).or_else(|| parse(text, preferred.other()))
+}
+
+/// The number in `<0.5` or `≥ 100`: an instrument's limit, which is the nearest known value.
+pub fn bound(text: &str) -> Option<&str> {
+    Some(text.strip_prefix(['<', '>', '≤', '≥'])?.trim_start_matches(['=', ' ']))
 }
 
 /// Whether an `f64` would lose something of these digits: leading zeros, or the last of many.

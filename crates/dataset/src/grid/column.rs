@@ -177,7 +177,10 @@ impl Typed {
         self.parse(&cell).unwrap_or_else(|| {
             self.strays.add(self.values.len(), &cell);
             self.is_contradicted = match self.notation {
-                Notation::Number(_) => number::parse_either(&cell, Decimal::Point).is_some(),
+                Notation::Number(_) => {
+                    number::parse_either(number::bound(&cell).unwrap_or(&cell), Decimal::Point)
+                        .is_some()
+                }
                 _ => [date::DateFormat::DayFirst, date::DateFormat::MonthFirst]
                     .iter()
                     .any(|format| date::parse(&cell, format).is_some()),

@@ -7,6 +7,9 @@ use crate::cell::label::words;
 use crate::error::quoted;
 use crate::table::Notation;
 
+/// A file to predict has another order than training had once this many different dates prove it.
+const LEAST_PROOFS: usize = 5;
+
 /// The formats that explain the most cells, and that do not all agree on them.
 pub struct Survey {
     formats: Vec<DateFormat>,
@@ -70,8 +73,21 @@ impl Survey {
         let format = given.unwrap_or(trained);
         let reads_all = distinct.levels.iter().all(|level| date::parse(level, format).is_some());
         let other = if reads_all { None } else { Self::of(distinct, given) };
-        let other = other.filter(|survey| !survey.formats.contains(format));
-        other.unwrap_or_else(|| Self { formats: vec![format.clone()] })
+        let kept = || Self { formats: vec![format.clone()] };
+        let Some(other) = other.filter(|survey| !survey.formats.contains(format)) else {
+            return kept();
+        };
+        let Some(order) = other.evidence() else { return other };
+        let readings = || {
+            let both = |level| Some((date::parse(level, format), date::parse(level, &order)?));
+            distinct.levels.iter().filter_map(both)
+        };
+        // A slip or two must not turn the other rows' dates round.
+        let is_proven = readings().filter(|(own, _)| own.is_none()).count() >= LEAST_PROOFS;
+        if is_proven || readings().all(|(own, other)| own.is_none_or(|own| own == other)) {
+            return other;
+        }
+        if given.is_some() { kept() } else { Self { formats: vec![format.clone(), order] } }
     }
 
     /// The order of day and month that this column's own cells prove.
@@ -106,6 +122,19 @@ impl Survey {
                     "column {column} has dates with the day first, as {}, and with the month first, as {}; write them in one order",
                     example(day, month),
                     example(month, day)
+                ))
+            }
+            [trained, other]
+                if subject
+                    .trained
+                    .is_some_and(|reading| reading.notation == Notation::Date(trained.clone())) =>
+            {
+                let is_proof = |level: &&str| {
+                    date::parse(level, trained).is_none() && date::parse(level, other).is_some()
+                };
+                refuse(format!(
+                    "{} in column {column} has day and month in another order than training had, so the other dates are ambiguous: mend it, or set `date_format` to `dmy` or `mdy`",
+                    subject.locate(levels().find(is_proof).unwrap_or_default(), context)
                 ))
             }
             [one, other, ..] => match &context.date_order {

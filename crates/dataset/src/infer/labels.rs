@@ -9,27 +9,27 @@ use crate::cell::missing::is_always_missing;
 use crate::table::is_id_name;
 use crate::{ColumnType, Reading};
 
-pub fn drop_missing(distinct: &mut Distinct, trained: Option<&Reading>) {
-    if !distinct.levels.iter().any(is_always_missing) {
-        return;
+/// Returns whether every missing cell said `NA`.
+pub fn drop_missing(distinct: &mut Distinct, trained: Option<&Reading>) -> bool {
+    // A column that is asked for as text is to be echoed as it is.
+    let is_echoed = trained.is_some_and(|reading| reading.kind == ColumnType::Text);
+    if is_echoed || !distinct.levels.iter().any(is_always_missing) {
+        return false;
     }
     // Among other two-letter codes or sales regions, `NA` is Namibia or North America.
     let is_code =
         |level: &str| level.len() == 2 && level.bytes().all(|byte| byte.is_ascii_uppercase());
     let others = || distinct.levels.iter().filter(|level| !is_always_missing(level));
-    let keeps_na = match trained {
-        Some(reading) => reading.spellings.iter().any(|spelling| spelling == "NA"),
-        None => {
-            let are_codes = others().count() >= 2 && others().all(is_code);
-            let is_beside_regions =
-                others().any(|level| ["EMEA", "APAC", "LATAM"].contains(&level));
-            are_codes || is_beside_regions
-        }
-    };
+    let keeps_na = trained.and_then(Reading::has_na).unwrap_or_else(|| {
+        let are_codes = others().count() >= 2 && others().all(is_code);
+        are_codes || others().any(|level| ["EMEA", "APAC", "LATAM", "EU"].contains(&level))
+    });
+    let n_na = distinct.iter().find(|(level, _)| *level == "NA").map_or(0, |(_, count)| count);
     distinct.respell(|_, level| match is_always_missing(level) && !(keeps_na && level == "NA") {
         true => Respelling::Missing,
         false => Respelling::Same,
     });
+    !keeps_na && distinct.filled() + n_na == distinct.codes.len()
 }
 
 /// Category, or text: values that hardly ever recur can teach a model nothing.
@@ -85,7 +85,14 @@ pub fn merge_variants(name: &str, distinct: &mut Distinct, context: &mut Context
         let gap = if key.contains(|character: char| character.is_ascii_digit()) { " " } else { "" };
         let respaced = |at: usize| respace(distinct.levels.get(at), gap);
         for &at in members.iter().filter(|&&at| at != commonest) {
-            if merges || respaced(at) == respaced(commonest) {
+            // Nobody types `mW` for `MW` by a slip.
+            let is_symbol = |label: &str| {
+                label.len() <= 3
+                    && label.starts_with(char::is_lowercase)
+                    && label.contains(char::is_uppercase)
+            };
+            let has_symbol = [at, commonest].iter().any(|&at| is_symbol(distinct.levels.get(at)));
+            if (merges && !has_symbol) || respaced(at) == respaced(commonest) {
                 targets.insert(at, commonest);
             } else if !case_matters {
                 kept_apart.insert(at);

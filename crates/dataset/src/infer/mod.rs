@@ -17,7 +17,7 @@ use crate::error::{counted, listed, quoted};
 use crate::grid::names::{Name, NameOrigin};
 use crate::grid::{Column, Custom, Examples, Grid, Places, Typed};
 use crate::options::Settings;
-use crate::table::{Cells, MOST_SPELLINGS, Notation, expand};
+use crate::table::{Cells, MOST_SPELLINGS, Notation, expand, is_code_name};
 use crate::{ColumnType, Error, Format, Parsed, Reading, Table, Warning};
 
 const MOST_WARNINGS: usize = 100;
@@ -261,7 +261,8 @@ fn is_used_as_labels(reading: &Reading) -> bool {
 }
 
 fn keeps_spelling(subject: &Subject, notation: &Notation, values: &[f64]) -> bool {
-    let matters = || numbers::spelling_matters(subject.distinct, values);
+    let matters =
+        || is_code_name(subject.name) || numbers::spelling_matters(subject.distinct, values);
     matches!(notation, Notation::Number(_))
         && subject.trained.map_or_else(matters, is_used_as_labels)
 }
@@ -317,6 +318,7 @@ fn finish_text(
     let subject = context.subject(name, &distinct);
     let Choice { notation, doubt } = shape.choose(&subject, context)?;
     context.warnings.extend(doubt);
+    let mut gaps_were_na = false;
     let kind = match values(&subject, &notation, context) {
         Some(values) if !keeps_spelling(&subject, &notation, &values) => {
             return finish_typed(name, typed(&distinct, notation, &values), context);
@@ -324,12 +326,18 @@ fn finish_text(
         Some(values) => {
             context.warn_of_strays(name, ColumnType::Number, &strays(&distinct, &values));
             numbers::merge_spellings(&mut distinct, &values);
-            ColumnType::Number
+            match trained.is_none() && is_code_name(name) {
+                true => labels::kind(name, &distinct),
+                false => ColumnType::Number,
+            }
         }
         None if is_padding && trained.is_none() => ColumnType::Empty,
-        None => finish_words(name, &mut distinct, trained, context)?,
+        None => {
+            gaps_were_na = labels::drop_missing(&mut distinct, trained);
+            finish_words(name, &mut distinct, trained, context)?
+        }
     };
-    let mut reading = Reading { notation, ..Reading::new(name, kind) };
+    let mut reading = Reading { notation, gaps_were_na, ..Reading::new(name, kind) };
     if kind == ColumnType::Empty {
         return Ok((reading, Cells::Empty));
     }
@@ -350,7 +358,6 @@ fn finish_words(
     trained: Option<&Reading>,
     context: &mut Context,
 ) -> Result<ColumnType, Error> {
-    labels::drop_missing(distinct, trained);
     let undecoded =
         distinct.examples(|at| distinct.levels.get(at).contains(char::REPLACEMENT_CHARACTER));
     context.warn(

@@ -9,7 +9,7 @@ use crate::cell::missing::is_missing_value;
 use crate::cell::number::{self, Decimal, Number, NumberFormat};
 use crate::error::quoted;
 use crate::grid::Custom;
-use crate::table::{MOST_SPELLINGS, Notation};
+use crate::table::Notation;
 
 /// What the cells of a number column show about their notation.
 #[derive(Default)]
@@ -47,7 +47,11 @@ impl Survey {
         let usual = units.iter().max_by_key(|&(unit, count)| (count, unit));
         survey.unit = usual.map_or("", |(unit, _)| unit).to_owned();
         if units.len() > 1 && !must {
-            let format = NumberFormat { decimal: survey.evidence(), unit: survey.unit.clone() };
+            let format = NumberFormat {
+                decimal: survey.evidence(),
+                unit: survey.unit.clone(),
+                ..NumberFormat::default()
+            };
             Tally::of(distinct, |level, _| read(level, &format).is_some())?;
         }
         Some(survey)
@@ -96,12 +100,18 @@ impl Survey {
             Some(Notation::Number(format)) => Some(format),
             _ => None,
         };
-        let unit = trained
-            .map(|format| &format.unit)
-            .filter(|unit| !unit.is_empty())
-            .unwrap_or(&self.unit);
-        let choice =
-            |decimal| Choice::sure(Notation::Number(NumberFormat { decimal, unit: unit.clone() }));
+        let unit = match trained {
+            Some(trained) if !trained.unit.is_empty() => &trained.unit,
+            Some(trained) if trained.has_fractions() && self.unit == "%" => "",
+            _ => &self.unit,
+        };
+        let format = |decimal| NumberFormat {
+            decimal,
+            unit: unit.to_owned(),
+            is_assumed: false,
+            is_within_one: trained.is_some_and(|trained| trained.is_within_one),
+        };
+        let choice = |decimal| Choice::sure(Notation::Number(format(decimal)));
         let custom = (context.custom == Custom::DecimalPoint).then_some(Decimal::Point);
         let shown = context.settings.decimal.or(self.evidence()).or(context.decimal);
         let (None, Some(example)) = (shown, &self.example) else {
@@ -112,7 +122,7 @@ impl Survey {
         let may_group = mark == Decimal::Comma || context.custom == Custom::Either;
         let settled = (custom.filter(|_| mark == Decimal::Point))
             .or(trained.and_then(|format| format.decimal))
-            .or(matches!(self.unit.as_str(), "$" | "£").then_some(Decimal::Point))
+            .or(matches!(self.unit.as_str(), "$" | "£" | "Ł").then_some(Decimal::Point))
             .or((self.has_bare_large).then_some(mark))
             .or((may_group && self.shows_grouping()).then_some(mark.other()));
         if settled.is_some() {
@@ -126,7 +136,8 @@ impl Survey {
         if custom.is_some() || !may_group {
             let doubt =
                 format!("{cell} was read as {point}; if it means {comma}, set `decimal=,`.");
-            return Ok(choice(Some(Decimal::Point)).doubted("assumed_decimal", doubt));
+            let assumed = NumberFormat { is_assumed: true, ..format(Some(Decimal::Point)) };
+            return Ok(Choice::sure(Notation::Number(assumed)).doubted("assumed_decimal", doubt));
         }
         let detail = format!(
             "{cell} is ambiguous, and no other cell settles it: set `decimal=.` if it means {point}, or `decimal=,` if it means {comma}"
@@ -135,11 +146,13 @@ impl Survey {
     }
 }
 
-/// A cell of a column in this format. Currencies may mix, but `500 g` among kilograms is no value.
+/// A cell of a column in this format. `500 g` among kilograms is no value, nor `¥500` among dollars.
 fn read<'a>(level: &'a str, format: &NumberFormat) -> Option<Number<'a>> {
     let number = number::parse_either(level, format.decimal.unwrap_or(Decimal::Point))?;
-    let are_currencies = || number::is_currency(number.unit) && number::is_currency(&format.unit);
-    (number.unit.is_empty() || number.unit == format.unit || are_currencies()).then_some(number)
+    match number.unit {
+        "%" if format.has_fractions() => Some(Number { value: number.value / 100.0, unit: "" }),
+        unit => (unit.is_empty() || number::is_same_unit(unit, &format.unit)).then_some(number),
+    }
 }
 
 /// The value of each level, NaN where it has none. Cells out of step with the rest are reported.
@@ -151,29 +164,41 @@ pub fn values(subject: &Subject, format: &NumberFormat, context: &mut Context) -
         level.contains(decimal.other().mark()) && number::parse(level, decimal).is_none()
     };
     let read = |level| read(level, format).filter(|_| !(is_forced && has_other_mark(level)));
-    let numbers: Vec<_> = distinct.levels.iter().map(read).collect();
+    let levels = distinct.levels.iter();
+    let numbers: Vec<_> = levels.map(|level| read(number::bound(level).unwrap_or(level))).collect();
+    let cells_where = |is_picked: &dyn Fn(&str, Number) -> bool| {
+        distinct
+            .examples(|at| numbers[at].is_some_and(|one| is_picked(distinct.levels.get(at), one)))
+    };
 
-    let remarked =
-        distinct.examples(|at| numbers[at].is_some() && has_other_mark(distinct.levels.get(at)));
+    let bounds = cells_where(&|level, _| number::bound(level).is_some());
+    context.warn("bounds", name, &bounds, "read as the bound itself");
+    let remarked = cells_where(&|level, _| has_other_mark(number::bound(level).unwrap_or(level)));
     context.warn("mixed_decimal_marks", name, &remarked, "read with the other decimal mark");
-    if !format.unit.is_empty() {
-        let has_other_unit = |number: Number| match number.unit {
-            "" => format.unit == "%" && number.value != 0.0,
-            unit => unit != format.unit,
-        };
-        let unlike = distinct.examples(|at| numbers[at].is_some_and(has_other_unit));
-        let what = format!("not in {} like the rest, and not converted", quoted(&format.unit));
-        context.warn("mixed_units", name, &unlike, &what);
+    // A workbook stores 80% as 0.8.
+    let is_fraction = |number: &Number| number.unit.is_empty() && number.value.abs() <= 1.0;
+    let are_fractions = context.settings.is_sheet
+        && subject.trained.is_some()
+        && format.has_percentages()
+        && numbers.iter().flatten().all(is_fraction);
+    let (factor, what) = match are_fractions {
+        true => (100.0, "read as the percentage that a workbook stores so"),
+        false => (1.0, "read as if it had the percent sign of the rest"),
+    };
+    if format.unit == "%" {
+        let bare = cells_where(&|_, number| number.unit.is_empty() && number.value != 0.0);
+        context.warn("mixed_units", name, &bare, what);
     }
-    numbers.iter().map(|number| number.map_or(f64::NAN, |number| number.value)).collect()
+    numbers.iter().map(|number| number.map_or(f64::NAN, |number| factor * number.value)).collect()
 }
 
 /// Whether the column could be one of classes or codes whose spelling an `f64` would lose.
 pub fn spelling_matters(distinct: &Distinct, values: &[f64]) -> bool {
     const MOST_FRACTIONAL_CLASSES: usize = 32;
+    const MOST_WHOLE_CLASSES: usize = 256;
     let mut numbers = distinct.levels.iter().zip(values).filter(|(_, value)| !value.is_nan());
     let could_be_classes = values.len() <= MOST_FRACTIONAL_CLASSES
-        || (values.len() <= MOST_SPELLINGS
+        || (values.len() <= MOST_WHOLE_CLASSES
             && numbers.clone().all(|(_, value)| value.fract() == 0.0));
     numbers.any(|(level, value)| {
         number::is_code(level) || (could_be_classes && level != value.to_string())

@@ -5,7 +5,7 @@ use crate::cell::missing::{is_failed_calculation, is_missing_value};
 
 /// With more distinct values than this, a column measures something rather than naming classes.
 pub const MOST_CLASSES: usize = 20;
-/// So few distinct words among many distinct numbers are codes for "no value", however common.
+/// So few distinct words among many distinct numbers are codes for "no value".
 const MOST_PLACEHOLDERS: usize = 3;
 
 /// The cells of a column that are values, and those that are neither values nor missing.
@@ -45,8 +45,11 @@ impl Tally {
         let cells = self.values + self.strays;
         let are_slips =
             self.strays <= 2 && self.strays == self.distinct_strays && self.strays * 4 <= cells;
+        // Several words that fill nearly all of a column are its labels, and the numbers the slips.
+        let are_placeholders = self.distinct_strays == 1
+            || (self.distinct_strays <= MOST_PLACEHOLDERS && self.strays <= 4 * self.values);
         let are_rare = match self.distinct_values > MOST_CLASSES {
-            true => self.strays * 20 <= cells || self.distinct_strays <= MOST_PLACEHOLDERS,
+            true => self.strays * 20 <= cells || are_placeholders,
             // Among a few classes, a word that recurs is one more of them: `0, 1, 2, 3+`.
             false => self.strays * 20 <= cells && self.strays <= 2 * self.distinct_strays,
         };

@@ -85,6 +85,15 @@ pub fn is_id_name(name: &str) -> bool {
         || COUNTERS.contains(&words.concat().as_str())
 }
 
+/// Whether a name says that its digits are no quantity: `zip`, `postal_code`, `PLZ`.
+pub fn is_code_name(name: &str) -> bool {
+    const PLACES: &[&str] =
+        &["zip", "zipcode", "postcode", "postalcode", "plz", "postleitzahl", "fips"];
+    let words = words(name);
+    let stem = words.strip_suffix(&["code".to_owned()]).unwrap_or(&words);
+    stem.last().is_some_and(|last| PLACES.contains(&&**last) || (last == "postal" && stem != words))
+}
+
 pub(super) fn is_identifier(name: &str, cells: &Cells, values: &[f64]) -> bool {
     let filled = values.iter().copied().filter(|value| !value.is_nan());
     if values.len() < 3 || !filled.clone().all(|value| value.trunc() == value) {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-pub(crate) use identifier::is_id_name;
+pub(crate) use identifier::{is_code_name, is_id_name};
 pub(crate) use pixels::fitted;
 pub use pixels::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
 pub use profile::ColumnProfile;
@@ -224,7 +224,12 @@ impl Table {
         if let [(_, Cells::Pixels(_)), (_, Cells::Coded { levels, .. }), ..] = &columns[..] {
             profiles[1].classes.insert(levels.iter().map(str::to_owned).collect()).sort();
         }
-        let (readings, cells) = columns.into_iter().unzip();
+        let (mut readings, cells): (Vec<Reading>, _) = columns.into_iter().unzip();
+        for (reading, profile) in readings.iter_mut().zip(&profiles) {
+            if let Notation::Number(format) = &mut reading.notation {
+                format.is_within_one = profile.min >= Some(-1.0) && profile.max <= Some(1.0);
+            }
+        }
         Table { rows, profiles, readings, body: Body::Memory(cells) }
     }
 
@@ -263,6 +268,11 @@ impl Table {
         self.readings[column].clone()
     }
 
+    /// Why this column's numbers cannot stand in for those of `trained`, if they cannot.
+    pub fn conflict(&self, column: usize, trained: &Reading) -> Option<String> {
+        trained.conflict_with(&self.readings[column])
+    }
+
     /// Any column as finite numbers, with NaN for what is missing or is no number. Datetimes are
     /// Unix seconds.
     pub fn numbers(&self, column: usize) -> Result<Cow<'_, [f64]>, Error> {
@@ -294,8 +304,17 @@ impl Table {
     /// `1.0` if it was so there, and `true` is `True`.
     pub fn labels_as(&self, column: usize, reading: &Reading) -> Result<Labels, Error> {
         let Labels { levels, mut codes } = self.labels(column)?.into_owned();
-        let respelled: Labels =
-            reading.respell(&levels, &self.readings[column]).into_iter().collect();
+        let source = &self.readings[column];
+        let mut spellings = reading.respell(&levels, source);
+        match reading.has_na() {
+            Some(true) if source.gaps_were_na => {
+                codes.iter_mut().for_each(|code| *code = levels.len().min(*code as usize) as u32);
+                spellings.push("NA".to_owned());
+            }
+            Some(false) => spellings.iter_mut().filter(|one| *one == "NA").for_each(String::clear),
+            _ => {}
+        }
+        let respelled: Labels = spellings.into_iter().collect();
         recode(&mut codes, &respelled.codes);
         Ok(Labels { levels: respelled.levels, codes })
     }

@@ -73,33 +73,63 @@ impl PixelFormat {
     }
 }
 
-/// The extent of the values of some pixels.
-#[derive(Clone, Copy)]
+/// The extent of the values of some pixels, without a few wild ones such as 9999 for "no data".
 pub struct Span {
+    /// By the exponent of the values.
+    octaves: [Extent; 256],
+}
+
+#[derive(Clone, Copy)]
+struct Extent {
+    count: u64,
     lowest: f32,
     highest: f32,
     are_whole: bool,
 }
 
-impl Span {
-    pub const EMPTY: Self =
-        Self { lowest: f32::INFINITY, highest: f32::NEG_INFINITY, are_whole: true };
+impl Extent {
+    const EMPTY: Self =
+        Self { count: 0, lowest: f32::INFINITY, highest: f32::NEG_INFINITY, are_whole: true };
 
     #[inline]
-    pub fn with(self, value: f32) -> Self {
-        match value.is_finite() {
-            true => Self {
-                lowest: self.lowest.min(value),
-                highest: self.highest.max(value),
-                are_whole: self.are_whole && value as i32 as f32 == value,
-            },
-            false => self,
+    fn with(self, other: Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            lowest: self.lowest.min(other.lowest),
+            highest: self.highest.max(other.highest),
+            are_whole: self.are_whole & other.are_whole,
         }
+    }
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { octaves: [Extent::EMPTY; 256] };
+    /// Values are wild if they are under a hundredth of those above 0, and this many empty octaves
+    /// lie below them.
+    const GAP: usize = 4;
+
+    #[inline]
+    pub fn add(&mut self, value: f32) {
+        let octave = &mut self.octaves[usize::from((value.to_bits() >> 23) as u8)];
+        let are_whole = value as i32 as f32 == value;
+        *octave = octave.with(Extent { count: 1, lowest: value, highest: value, are_whole });
+    }
+
+    fn extent(&self) -> Extent {
+        // The first octave has the zeros, and the last what is not finite.
+        let octaves = &self.octaves[..255];
+        let count = |octaves: &[Extent]| octaves.iter().map(|octave| octave.count).sum::<u64>();
+        let n_lit = count(&octaves[1..]);
+        let starts_the_wild = |&at: &usize| {
+            count(&octaves[at..at + Self::GAP]) == 0 && 100 * count(&octaves[at..]) < n_lit
+        };
+        let end = (1..octaves.len() - Self::GAP).find(starts_the_wild).unwrap_or(octaves.len());
+        octaves[..end].iter().copied().fold(Extent::EMPTY, Extent::with)
     }
 
     /// Values within a usual range keep it, so that every file of them is read alike.
-    pub fn range(self) -> [f32; 2] {
-        let Self { lowest, highest, are_whole } = self;
+    pub fn range(&self) -> [f32; 2] {
+        let Extent { lowest, highest, are_whole, .. } = self.extent();
         match lowest >= 0.0 {
             true if highest <= 1.0 => PixelFormat::UNIT,
             // Fractions that only just pass 1 would be left with a level or two.
@@ -110,11 +140,12 @@ impl Span {
     }
 
     /// Whether values like these could have been read with `range`, give or take half of it.
-    pub fn suits(self, [low, high]: [f32; 2]) -> bool {
-        let slack = (high - low) / 2.0;
-        let looks_unit = !self.are_whole && self.range() == PixelFormat::UNIT && slack > 100.0;
-        let looks_signed = low >= 0.0 && self.lowest < -0.25 * self.highest;
-        self.lowest >= low - slack && self.highest <= high + slack && !looks_unit && !looks_signed
+    pub fn suits(&self, [low, high]: [f32; 2]) -> bool {
+        let (Extent { lowest, highest, are_whole, .. }, slack) =
+            (self.extent(), (high - low) / 2.0);
+        let looks_unit = !are_whole && self.range() == PixelFormat::UNIT && slack > 100.0;
+        let looks_signed = low >= 0.0 && lowest < -0.25 * highest;
+        lowest >= low - slack && highest <= high + slack && !looks_unit && !looks_signed
     }
 }
 

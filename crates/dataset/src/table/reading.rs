@@ -7,9 +7,10 @@ use super::{ColumnType, PixelFormat};
 use crate::cell::date::{self, DateFormat};
 use crate::cell::label;
 use crate::cell::number::{self, Decimal, NumberFormat};
+use crate::error::quoted;
 
 /// A reading remembers the spellings of a column that has no more labels than this.
-pub const MOST_SPELLINGS: usize = 256;
+pub const MOST_SPELLINGS: usize = 5000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
@@ -19,6 +20,9 @@ pub struct Reading {
     pub(crate) notation: Notation,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) spellings: Vec<String>,
+    /// Every missing cell said `NA`, which another file may know as a code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) gaps_were_na: bool,
 }
 
 /// How the cells of a column are written.
@@ -39,12 +43,43 @@ impl Reading {
             ColumnType::Datetime => Notation::Date(DateFormat::Plain),
             _ => Notation::Words,
         };
-        Self { name: name.into(), kind, notation, spellings: Vec::new() }
+        Self { name: name.into(), kind, notation, spellings: Vec::new(), gaps_were_na: false }
     }
 
     /// Of a column of images.
     pub fn pixel_format(&self) -> Option<PixelFormat> {
         if let Notation::Pixels(format) = self.notation { Some(format) } else { None }
+    }
+
+    /// Why the numbers of a column that was read as `other`, with no knowledge of this reading,
+    /// may mean something else than these.
+    pub(super) fn conflict_with(&self, other: &Reading) -> Option<String> {
+        let (Notation::Number(own), Notation::Number(other)) = (&self.notation, &other.notation)
+        else {
+            return None;
+        };
+        let has_units = !own.unit.is_empty() && !other.unit.is_empty();
+        let cause = if other.is_assumed && own.decimal == Some(Decimal::Comma) {
+            "could have either decimal mark here, and had a comma in training; upload the file with `decimal` set".to_owned()
+        } else if has_units && !number::is_same_unit(&own.unit, &other.unit) {
+            format!(
+                "is in {} here, but was in {} in training",
+                quoted(&other.unit),
+                quoted(&own.unit)
+            )
+        } else if own.has_percentages() && other.has_fractions() {
+            "has fractions such as 0.8 here, but had percentages such as 80% in training".to_owned()
+        } else if own.has_fractions() && other.has_percentages() {
+            "has percentages such as 80% here, but had fractions such as 0.8 in training".to_owned()
+        } else {
+            return None;
+        };
+        Some(format!("column {} {cause}", quoted(&self.name)))
+    }
+
+    /// Whether `NA` is one of its labels. `None` if it has too many to remember.
+    pub(crate) fn has_na(&self) -> Option<bool> {
+        (!self.spellings.is_empty()).then(|| self.spellings.iter().any(|label| label == "NA"))
     }
 
     /// The number that a label stands for, or NaN.
@@ -53,7 +88,8 @@ impl Reading {
             Notation::Number(format) => format.decimal.unwrap_or(Decimal::Point),
             _ => Decimal::Point,
         };
-        let number = number::parse_either(label, decimal).map(|number| number.value);
+        let number = number::parse_either(number::bound(label).unwrap_or(label), decimal);
+        let number = number.map(|number| number.value);
         number.or_else(|| date::parse(label, &DateFormat::Plain)).unwrap_or(f64::NAN)
     }
 

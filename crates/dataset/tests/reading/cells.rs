@@ -63,13 +63,59 @@ fn an_odd_cell_is_named_and_the_column_stays_numbers() {
     check_column(&["1.5", "2", "3O", "4"], Number, json!([1.5, 2, null, 4]), &["not_a_number"]);
     check_column(&["1", "inf", "#DIV/0!"], Number, json!([1, null, null]), &["not_a_number"]);
     check_column(&["1.5", "2.5", "3,5"], Number, json!([1.5, 2.5, 3.5]), &["mixed_decimal_marks"]);
-    check_column(&["$1", "$2", "€3"], Number, json!([1, 2, 3]), &["mixed_units"]);
+    check_column(&["$1", "$2", "USD 3"], Number, json!([1, 2, 3]), &[]);
+    check_column(&["$1", "$2", "$3", "¥5000"], Number, json!([1, 2, 3, null]), &["not_a_number"]);
+    check_column(&["1%", "2%", "3"], Number, json!([1, 2, 3]), &["mixed_units"]);
     check_column(
         &["1 kg", "2 kg", "3 kg", "500 g"],
         Number,
         json!([1, 2, 3, null]),
         &["not_a_number"],
     );
+}
+
+#[test]
+fn a_limit_of_detection_is_its_number_even_far_down_a_file() {
+    for rows in [100, 40_000] {
+        let mut cells: Vec<_> = (0..rows).map(|row| format!("{}.25", row % 90 + 1)).collect();
+        cells.extend(["<0.5", "> 100", "<0.5"].map(String::from));
+        let parsed = read(column_file("v", &cells));
+        assert_eq!(parsed.table.numbers(0).unwrap()[rows..], [0.5, 100.0, 0.5]);
+        assert_eq!(codes(&parsed), ["bounds"]);
+    }
+}
+
+#[test]
+fn a_few_numbers_among_labels_do_not_erase_them() {
+    let cell = |row: usize| match row % 40 {
+        0 => row.to_string(),
+        _ => ["cash", "card", "wire"][row % 3].to_owned(),
+    };
+    let parsed = read(column_file("v", &(0..1000).map(cell).collect::<Vec<_>>()));
+    assert_eq!((kinds(&parsed)[0], parsed.table.columns()[0].missing), (Category, 0));
+}
+
+#[test]
+fn a_postcode_is_a_label_and_keeps_its_zeros() {
+    let cells = ["01067", "80331", "01067", "20095"];
+    for name in ["PLZ", "zip_code", "billingPostalCode"] {
+        let parsed = read(column_file(name, &cells));
+        assert_eq!((kinds(&parsed)[0], first_column(&parsed)), (Category, json!(cells)));
+    }
+    assert_eq!(kinds(&read(column_file("zip_population", &cells)))[0], Number);
+}
+
+#[test]
+fn pounds_in_windows_1252_are_numbers() {
+    let price = |row: usize| [b"\xa3", format!("{row}.10,x\n").as_bytes()].concat();
+    let file: Vec<u8> = b"price,k\n".iter().copied().chain((0..2000).flat_map(price)).collect();
+    assert_eq!(read(file).table.numbers(0).unwrap()[712], 712.1);
+}
+
+#[test]
+fn a_year_of_two_digits_is_more_likely_past() {
+    let dates = json!(["1955-03-15", "2005-03-16", "2039-03-17"]);
+    check_column(&["15/03/55", "16/03/05", "17/03/39"], Datetime, dates, &[]);
 }
 
 #[test]
@@ -106,6 +152,10 @@ fn labels_merge_only_where_the_difference_is_a_slip() {
     assert_eq!(
         levels(&[("AA", 90), ("Aa", 9), ("aa", 1), ("x", 5)]),
         ("AA|Aa|aa|x".into(), String::new())
+    );
+    assert_eq!(
+        levels(&[("MW", 90), ("mW", 9), ("x", 5)]),
+        ("MW|mW|x".into(), "similar_labels".into())
     );
     assert_eq!(
         levels(&[("Polish", 9), ("polish", 7), ("x", 5)]),

@@ -62,7 +62,7 @@ fn a_misplaced_quote_never_swallows_a_row_silently() {
         &["stray_quotes"],
     );
     check("a\tb\n1\t\"x\n2\ty\n", &json!([["a", "b"], [1, "\"x"], [2, "y"]]), &["stray_quotes"]);
-    let parsed = read("a,b,c\n1,x,1\n2,\"y,2\n3,z\",3\n4,x,4\n");
+    let parsed = read("a,b,c\n1,x,1\n2,\"y,two\n3,z\",3\n4,x,4\n");
     assert!(detail(&parsed, "suspect_quotes").contains("line 3"));
 }
 

@@ -171,3 +171,17 @@ fn limits_are_checked_before_any_pixel_is_decoded() {
         "table_too_large"
     );
 }
+
+#[test]
+fn a_wild_pixel_does_not_flatten_the_others() {
+    let range = |wild: &[f32]| {
+        let mut span = fitwell_dataset::Span::EMPTY;
+        (0..500)
+            .map(|step| step as f32 / 500.0)
+            .chain(wild.iter().copied())
+            .for_each(|x| span.add(x));
+        span.range()
+    };
+    assert_eq!([range(&[200.0]), range(&[-9999.0, 9999.0])], [[0.0, 1.0]; 2]);
+    assert_eq!([range(&[3.0]), range(&[9999.0; 50])], [[0.0, 3.0], [0.0, 9999.0]]);
+}

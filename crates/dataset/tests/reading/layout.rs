@@ -102,3 +102,18 @@ fn every_column_gets_a_name_of_its_own() {
     check("\"a\" \"b\"\n\"r1\" 1 2\n\"r2\" 3 4\n", &from_r, &["renamed_columns"]);
     check("a;b;;,,\n1,5;2;;\n3;4;;,\n", &json!([["a", "b"], [1.5, 2], [3, 4]]), &["empty_columns"]);
 }
+
+#[test]
+fn a_last_row_is_a_total_unless_it_is_like_the_others() {
+    let rows =
+        |last: &str| read(format!("k,v\ngood,1\npoor,9\ngood,2\npoor,8\n{last}\n")).table.rows();
+    assert_eq!(["Total,20", "Average,5", "average,8"].map(rows), [4, 4, 5]);
+}
+
+#[test]
+fn stray_quotes_that_would_swallow_rows_are_refused() {
+    let file = "a,note,b\n1,x,2\n3,\"big,4\n5,y,6\n7,small\",8\n9,z,10\n";
+    let error = try_read(file, &ReadOptions::default()).unwrap_err();
+    assert_eq!(error.code, "unclosed_quote");
+    assert!(error.detail.contains("line 3") && error.detail.contains("line 5"), "{error}");
+}

@@ -6,6 +6,14 @@ use crate::*;
 
 /// Reads `file` by the given columns of `training`, each used as the given type.
 fn read_as(training: &str, used: &[(usize, ColumnType)], file: &str) -> Parsed {
+    try_read_as(training, used, file).unwrap()
+}
+
+fn try_read_as(
+    training: &str,
+    used: &[(usize, ColumnType)],
+    file: impl AsRef<[u8]>,
+) -> Result<Parsed, Error> {
     let table = read(training).table;
     let reading = |&(column, kind)| {
         let mut reading = table.reading(column);
@@ -17,7 +25,6 @@ fn read_as(training: &str, used: &[(usize, ColumnType)], file: &str) -> Parsed {
         file,
         &ReadOptions { expected: used.iter().map(reading).collect(), ..Default::default() },
     )
-    .unwrap()
 }
 
 #[test]
@@ -78,4 +85,64 @@ fn a_headerless_model_takes_headerless_files() {
         read_as(training, &[(0, Category), (1, Category)], "yes,blue\nno,red\n").table.rows(),
         2
     );
+}
+
+#[test]
+fn no_row_loses_its_place() {
+    let training = "k,x\ngood,1\naverage,2\npoor,3\n";
+    let used = [(0, Category), (1, Number)];
+    let rows = |used, file| first_column(&read_as(training, used, file));
+    assert_eq!(
+        rows(&used, "k,x\n,\ngood,1\n,\n\naverage,2\n\n"),
+        json!([null, "good", null, "average"])
+    );
+    assert_eq!(rows(&used, "k,x\ngood,1\npoor,3\nTotal,4\n"), json!(["good", "poor"]));
+    assert_eq!(rows(&used[1..], "x\n1\n\n3\n\n"), json!([1, null, 3]));
+}
+
+#[test]
+fn one_odd_date_does_not_turn_the_others_round() {
+    let dates = |file: &str| try_read_as("d\n13/01/2020\n", &[(0, Datetime)], file);
+    let error = dates("d\n02/03/2020\n03/14/2020\n").unwrap_err();
+    assert_eq!(error.code, "ambiguous_date");
+    assert!(error.detail.contains("`03/14/2020` on line 3"), "{error}");
+    assert_eq!(first_column(&dates("d\n03/14/2020\n").unwrap()), json!(["2020-03-14"]));
+    let proofs: String = (14..19).map(|day| format!("03/{day}/2020\n")).collect();
+    assert_eq!(first_column(&dates(&format!("d\n02/03/2020\n{proofs}")).unwrap())[0], "2020-02-03");
+}
+
+#[test]
+fn a_key_that_only_some_rows_have_is_named() {
+    let read = |file| read_as("a,b\n1,2\n", &[(0, Number)], file);
+    let misspelled = read("{\"a\": 1}\n{\"A\": 1}\n");
+    assert!(
+        detail(&misspelled, "absent_keys").contains("`a` is absent from 1 row, first on line 2")
+    );
+    assert!(read("{\"a\": 1, \"b\": 2}\n{\"a\": null}\n").warnings.is_empty());
+}
+
+#[test]
+fn percentages_and_fractions_are_put_as_training_had_them() {
+    let used = [(0, Number)];
+    assert_eq!(first_column(&read_as("p\n0.25\n0.9\n", &used, "p\n80%\n")), json!([0.8]));
+    assert_eq!(first_column(&read_as("p\n25\n90\n", &used, "p\n80%\n")), json!([80]));
+    let workbook = try_read_as("share\n25%\n90%\n", &used, fixture("shares.xlsx")).unwrap();
+    assert_eq!(first_column(&workbook), json!([50, 75]));
+}
+
+#[test]
+fn another_upload_agrees_with_training_on_what_na_is() {
+    let levels = |training: &str, other: &str| {
+        let labels = read(other).table.labels_as(0, &read(training).table.reading(0)).unwrap();
+        [0, 1].map(|row| labels.get(row).map(str::to_owned))
+    };
+    assert_eq!(json!(levels("k\nNA\nUS\nDE\n", "k\nNA\nUS\n")), json!(["NA", "US"]));
+    assert_eq!(json!(levels("k\nNA\nUS\nother\n", "k\nNA\nUS\nDE\n")), json!([null, "US"]));
+}
+
+#[test]
+fn a_label_among_thousands_is_known_in_another_case() {
+    let training: String = (0..6000).map(|row| format!("item{}\n", row / 2)).collect();
+    let parsed = read_as(&format!("k\n{training}"), &[(0, Category)], "k\nItem2900\n");
+    assert_eq!(first_column(&parsed), json!(["item2900"]));
 }

@@ -278,7 +278,9 @@ pub fn find_features<'a>(
         let is_alike =
             |&column: &usize| is_image(table.columns()[column].kind) == is_image(reading.kind);
         match table.position(&reading.name).filter(is_alike) {
-            Some(column) => found.push(column),
+            Some(column) => {
+                found.push(check_notation(table, column, field, reading).map(|()| column)?)
+            }
             None => missing.push(&reading.name),
         }
     }
@@ -290,6 +292,17 @@ pub fn find_features<'a>(
         "missing_column",
         format!("the model needs {}, which these rows lack", listed(&missing)),
     ))
+}
+
+/// Another upload was read with no knowledge of the training file.
+pub fn check_notation(
+    table: &Table,
+    column: usize,
+    field: &str,
+    trained: &Reading,
+) -> Result<(), Error> {
+    let conflict = table.conflict(column, trained);
+    conflict.map_or(Ok(()), |detail| Err(Error::at(field, "other_notation", detail)))
 }
 
 /// A column as numbers. One that was not read as numbers must at least mostly hold them.

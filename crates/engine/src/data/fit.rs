@@ -52,7 +52,7 @@ pub fn number_steps(spec: &Spec, values: &[f64], rows: &[u32], is_datetime: bool
         sorted.extend(present.iter().step_by(present.len().div_ceil(QUANTILE_ROWS)));
         sorted.sort_unstable_by(f64::total_cmp);
     }
-    let quantile = |share: f64| sorted[((sorted.len() - 1) as f64 * share).round() as usize];
+    let quantile = |share: f64| quantile(&sorted, share);
 
     let (fill, center, spread) = match spec.features.scaling {
         // Unix seconds are too large to be of use as they are.
@@ -120,4 +120,9 @@ fn knots(sorted: &[f64], bins: usize) -> Vec<f64> {
     }
     knots.extend(sorted.last());
     knots
+}
+
+/// The value of the nearest rank.
+pub fn quantile(sorted: &[f64], share: f64) -> f64 {
+    sorted[((sorted.len() - 1) as f64 * share).round() as usize]
 }

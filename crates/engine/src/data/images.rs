@@ -35,7 +35,7 @@ impl ImageEncoder {
         let mut span = Span::EMPTY;
         for column in columns {
             let values = table.numbers(column)?;
-            span = rows.iter().fold(span, |span, &row| span.with(values[row as usize] as f32));
+            rows.iter().for_each(|&row| span.add(values[row as usize] as f32));
         }
         Ok(Self { readings, format: PixelFormat { shape, range: span.range() } })
     }
@@ -51,8 +51,9 @@ impl ImageEncoder {
         let (mut warnings, bytes) = (Vec::new(), self.format.bytes());
         if let Some(own) = table.pixel_format().filter(|_| matches!(self.format.shape[2], 1 | 3)) {
             if own.has_usual_range() != self.format.has_usual_range() {
-                warnings
-                    .push(self.other_range(own.range, "Each range was taken for black to white"));
+                let detail =
+                    self.other_range(own.range) + ". Each range was taken for black to white.";
+                warnings.push(Warning::new("other_pixel_range", detail));
             }
             for (record, &row) in (first_record..).zip(rows) {
                 table.copy_image(
@@ -64,33 +65,42 @@ impl ImageEncoder {
             return Ok(warnings);
         }
         let columns = find_features(table, "rows", self.readings.iter())?;
-        let mut span = Span::EMPTY;
-        for (pass, columns) in columns.chunks(COLUMNS_PER_PASS).enumerate() {
-            let mut pixels = Vec::new();
-            for &column in columns {
-                let values = numbers(table, column, "rows", &mut warnings)?;
-                span = rows.iter().fold(span, |span, &row| span.with(values[row as usize] as f32));
-                let byte = |&row: &u32| self.format.byte_of(values[row as usize] as f32);
-                pixels.push(rows.iter().map(byte).collect::<Vec<u8>>());
+        let mut write = |format: PixelFormat| {
+            let (mut span, mut warnings) = (Span::EMPTY, Vec::new());
+            for (pass, columns) in columns.chunks(COLUMNS_PER_PASS).enumerate() {
+                let mut pixels = Vec::new();
+                for &column in columns {
+                    let values = numbers(table, column, "rows", &mut warnings)?;
+                    let values = || rows.iter().map(|&row| values[row as usize] as f32);
+                    values().for_each(|value| span.add(value));
+                    pixels.push(values().map(|value| format.byte_of(value)).collect::<Vec<u8>>());
+                }
+                for row in 0..rows.len() {
+                    let record =
+                        &mut records.bytes_of_mut(first_record + row)[pass * COLUMNS_PER_PASS..];
+                    record.iter_mut().zip(&pixels).for_each(|(byte, column)| *byte = column[row]);
+                }
             }
-            for row in 0..rows.len() {
-                let record =
-                    &mut records.bytes_of_mut(first_record + row)[pass * COLUMNS_PER_PASS..];
-                record.iter_mut().zip(&pixels).for_each(|(byte, column)| *byte = column[row]);
-            }
+            Ok::<_, Error>((span, warnings))
+        };
+        let (span, warnings) = write(self.format)?;
+        // A split of the training file is in its range, whatever the odd pixel says.
+        if rows.len() < table.rows() || span.suits(self.format.range) {
+            return Ok(warnings);
         }
-        if !span.suits(self.format.range) {
-            warnings.push(self.other_range(span.range(), "Scale them as in training"));
+        let own = PixelFormat { range: span.range(), ..self.format };
+        if own.has_usual_range() && self.format.has_usual_range() {
+            return Ok(write(own)?.1);
         }
-        Ok(warnings)
+        let detail = self.other_range(own.range) + "; scale them as in training";
+        Err(Error::at("rows", "other_pixel_range", detail))
     }
 
-    fn other_range(&self, [low, high]: [f32; 2], outcome: &str) -> Warning {
+    fn other_range(&self, [low, high]: [f32; 2]) -> String {
         let [own_low, own_high] = self.format.range;
-        let detail = format!(
-            "These pixels run from {low} to {high}, but those of training from {own_low} to {own_high}. {outcome}."
-        );
-        Warning::new("other_pixel_range", detail)
+        format!(
+            "The pixels run from {low} to {high}, but those of training from {own_low} to {own_high}"
+        )
     }
 
     /// Each channel's scaling and background, from the first `train_rows` records.

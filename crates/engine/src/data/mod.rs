@@ -4,6 +4,7 @@ pub(crate) mod encoder;
 pub(crate) mod features;
 pub(crate) mod fit;
 pub(crate) mod images;
+pub(crate) mod seen;
 pub(crate) mod split;
 pub(crate) mod target;
 
@@ -11,12 +12,14 @@ use std::sync::{Arc, OnceLock};
 
 use fitwell_dataset::Table;
 use rand::seq::SliceRandom;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::network::{Architecture, Records};
 use crate::random::{Key, Purpose};
 use crate::spec::Spec;
 use crate::{Error, Warning};
 use encoder::Encoder;
+use seen::Seen;
 use target::Target;
 
 /// With no validation rows to match, each epoch scores this many training rows.
@@ -60,6 +63,7 @@ pub struct Data {
     pub(crate) validation: Option<Side>,
     /// In the training rows.
     pub(crate) class_counts: Vec<usize>,
+    pub(crate) seen: Seen,
     /// What the diagnosis found wrong with the rows themselves, once it has looked.
     pub(crate) faults: OnceLock<Vec<Warning>>,
 }
@@ -75,6 +79,13 @@ impl Side {
     pub fn new(first: usize, labels: impl Iterator<Item = f64>, target: &Target) -> Self {
         let targets: Vec<f32> = labels.map(|label| target.encode(label)).collect();
         Self { rows: (first as u32..(first + targets.len()) as u32).collect(), targets }
+    }
+
+    /// Equal for rows with the same features and label.
+    pub fn hashes(&self, records: &Records) -> impl Iterator<Item = u64> {
+        self.rows.iter().zip(&self.targets).map(|(&row, target)| {
+            xxh3_64_with_seed(bytemuck::cast_slice(records.row(row)), target.to_bits().into())
+        })
     }
 
     /// Up to `count` of the rows, in random order.
@@ -145,6 +156,7 @@ pub fn prepare(spec: &Spec, sources: &Sources) -> Result<Data, Error> {
     let [train_dev, validation] =
         [train_dev, validation].map(|side| Some(side).filter(|side| !side.rows.is_empty()));
     Ok(Data {
+        seen: Seen::of(&records, &train),
         encoder,
         target,
         records,

@@ -1,12 +1,12 @@
 //! What is being predicted: the task, the classes, and each row's label.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use fitwell_dataset::{ColumnType, MISSING, Reading, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Sources;
-
+use super::encoder::{check_notation, numbers};
 use crate::error::{counted, did_you_mean, find_column, listed};
 use crate::network::Head;
 use crate::spec::{ClassWeights, Spec, TargetTransform, Task};
@@ -16,6 +16,9 @@ const MAX_CLASSES: usize = 1000;
 const MAX_TARGET: f64 = 1e140;
 /// A target of at most this many different whole numbers is taken for classes.
 const MAX_GUESSED_CLASSES: usize = 20;
+/// More than this many are a count if one is over `UNEVEN` times as common as another.
+const MAX_UNEVEN_CLASSES: usize = 10;
+const UNEVEN: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
@@ -63,16 +66,18 @@ pub fn settle_task(spec: &Spec, table: &Table, warnings: &mut Vec<Warning>) -> R
             Ok(Task::Regression)
         }
         (Task::Auto, ColumnType::Number) => {
-            let (mut distinct, mut present) = (BTreeSet::new(), 0);
+            let mut distinct: BTreeMap<u64, usize> = BTreeMap::new();
             for value in table.numbers(column)?.iter().filter(|value| !value.is_nan()) {
-                distinct.insert((value + 0.0).to_bits());
-                present += 1;
+                *distinct.entry((value + 0.0).to_bits()).or_default() += 1;
                 if value.fract() != 0.0 || distinct.len() > MAX_GUESSED_CLASSES {
                     return Ok(Task::Regression);
                 }
             }
-            let repeats = present >= 2 * distinct.len();
-            let (task, taken, other) = match repeats {
+            let counts = || distinct.values().copied();
+            let repeats = counts().sum::<usize>() >= 2 * distinct.len();
+            let is_count = distinct.len() > MAX_UNEVEN_CLASSES
+                && counts().max() > counts().min().map(|rarest| UNEVEN * rarest);
+            let (task, taken, other) = match repeats && !is_count {
                 true => (Task::Classification, "classes", "regression"),
                 false => (Task::Regression, "a quantity", "classification"),
             };
@@ -123,8 +128,8 @@ impl Target {
     pub fn labels(&self, table: &Table, field: &str) -> Result<RowLabels, Error> {
         let (name, column) = (&self.reading.name, find_column(table, field, &self.reading.name)?);
         if self.classes.is_empty() {
-            let mut values =
-                super::encoder::numbers(table, column, field, &mut Vec::new())?.into_owned();
+            check_notation(table, column, field, &self.reading)?;
+            let mut values = numbers(table, column, field, &mut Vec::new())?.into_owned();
             if let Some(row) =
                 values.iter().position(|value| value.abs() > MAX_TARGET).filter(|_| !self.log)
             {
@@ -158,6 +163,14 @@ impl Target {
         Ok(RowLabels {
             values: values.collect(),
             unknown: unknown.map(|(label, _)| label.clone()).collect(),
+        })
+    }
+
+    /// Tells that `count` rows have no label. `place` is empty, or " of" and the upload.
+    pub fn unlabelled(&self, count: usize, place: &str) -> Option<Warning> {
+        let (rows, name) = (counted(count, "row"), &self.reading.name);
+        (count > 0).then(|| {
+            Warning::new("unlabelled_rows", format!("Left out {rows}{place} with no `{name}`."))
         })
     }
 

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
 use crate::Warning;
 use crate::data::encoder::Feature;
 use crate::data::fit::mean_and_deviation;
@@ -86,17 +84,10 @@ fn gives_away_target(data: &Data, column: &SortedColumn) -> bool {
 /// `chance_of_a_match` is that of two unrelated rows having the same features.
 fn duplicates(data: &Data, chance_of_a_match: f64) -> Option<Warning> {
     let sample = data.validation.as_ref()?.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
-    let hash = |(&row, target): (&u32, &f32)| {
-        xxh3_64_with_seed(bytemuck::cast_slice(data.records.row(row)), target.to_bits().into())
-    };
     let mut unmatched: HashMap<u64, usize> = HashMap::new();
-    sample
-        .rows
-        .iter()
-        .zip(&sample.targets)
-        .for_each(|row| *unmatched.entry(hash(row)).or_default() += 1);
-    let training = data.train.rows.iter().zip(&data.train.targets);
-    let copies: usize = training.filter_map(|row| unmatched.remove(&hash(row))).sum();
+    sample.hashes(&data.records).for_each(|hash| *unmatched.entry(hash).or_default() += 1);
+    let training = data.train.hashes(&data.records);
+    let copies: usize = training.filter_map(|hash| unmatched.remove(&hash)).sum();
     let (share, by_chance) =
         (copies as f64 / sample.rows.len() as f64, chance_of_a_match * data.train_rows() as f64);
     // With a few coarse columns, equal rows are just what sampling gives.

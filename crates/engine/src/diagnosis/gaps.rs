@@ -8,14 +8,19 @@ use crate::spec::{Reference, Spec};
 use crate::train::RowScores;
 
 /// The normal quantile of a two-sided 90% interval.
-const Z_90: f64 = 1.645;
+pub const Z_90: f64 = 1.645;
 /// As shares of the span: a gap is high if surely above the first, and low if surely below the second.
 pub const NOTICEABLE: f64 = 0.05;
 const LARGE: f64 = 0.20;
 /// The probe is the best of many tries on the held-out rows, so what it shows there must pass a stricter test.
 const Z_CHOSEN: f64 = 2.6;
-/// As a share of the span. A probe that memorises its rows is not as far from the best as its gap says.
-const MAX_SHORTFALL: f64 = 0.15;
+/// The best possible loss lies about this share of the way from the probe's held-out loss to its
+/// training loss, give or take the second share.
+const SHORTFALL: (f64, f64) = (0.7, 0.2);
+/// That mark leans on the training rows too, so it has only this share of the held-out rows' luck.
+const SHARED_LUCK: f64 = 0.8;
+/// In standard errors: how much the rows that chose the epoch flatter it.
+const FLATTERY: f64 = 0.3;
 
 pub struct Gaps {
     pub metric: DiagnosisMetric,
@@ -84,6 +89,17 @@ impl Estimate {
             value: self.mean - other.mean,
             error: (self.variance() + other.variance()).sqrt(),
             lean: 0.0,
+        }
+    }
+
+    /// For a training loss. `reference` is a fit's held-out loss, `overfitting` above its training
+    /// loss. A fit gains on its own rows much as it loses on new ones, so the best lies between the two.
+    fn less_best_possible(&self, reference: &Self, overfitting: f64) -> Difference {
+        let (share, doubt) = SHORTFALL;
+        Difference {
+            value: self.mean - reference.mean,
+            error: (SHARED_LUCK * reference.variance().sqrt()).hypot(doubt * overfitting),
+            lean: share * overfitting,
         }
     }
 
@@ -197,19 +213,17 @@ impl Gaps {
         let judge = |difference: Option<Difference>, floor| {
             difference.map_or(Gap::UNKNOWN, |difference| difference.judged(span, floor, unit))
         };
-        // A fit gains about as much on its own rows as it loses on new ones, so the best possible loss
-        // lies about halfway between the probe's two.
-        let shortfall =
-            probe.map_or(0.0, |probe| (probe.overfitting / 2.0).clamp(0.0, MAX_SHORTFALL * span));
-        let bias = reference.as_ref().filter(|_| held_out.is_some()).map(|reference| Difference {
-            lean: shortfall - reference.lean(),
-            ..train.less_independent(reference)
+        let bias = reference.as_ref().filter(|_| held_out.is_some()).map(|reference| match probe {
+            Some(probe) => train.less_best_possible(reference, probe.overfitting.clamp(0.0, span)),
+            None => train.less_independent(reference),
         });
+        let chose_the_epoch =
+            spec.early_stopping.rule().is_some() && !shifts && !spec.stops_on_train_dev();
         // The training loss is known exactly. What is in doubt is the loss on new rows.
-        let variance = held_out.map(|own| Difference {
-            value: own.mean - train.mean,
-            error: own.variance().sqrt(),
-            lean: own.lean(),
+        let variance = held_out.map(|own| {
+            let error = own.variance().sqrt();
+            let flattery = if chose_the_epoch { FLATTERY * error } else { 0.0 };
+            Difference { value: own.mean - train.mean, error, lean: own.lean() + flattery }
         });
         let reported = |estimate: &Estimate| estimate.mean * unit;
         let mismatch = |dev: &Estimate, validation: &Estimate, is_the_probes: bool| {

@@ -21,6 +21,7 @@ use crate::{Trained, Warning};
 use findings::Causes;
 use gaps::Gaps;
 
+pub use gaps::Z_90;
 pub use probe::{Probe, probe};
 pub use remedies::Remedy;
 pub use rival::{Rival, diagnose_beside};
@@ -118,10 +119,11 @@ pub fn diagnose(spec: &Spec, trained: &Trained, probe: Option<&Probe>) -> Diagno
         _ => Verdict::Inconclusive,
     };
     let causes = Causes::find(spec, trained, &gaps);
+    let findings = causes.findings(trained, &gaps);
     Diagnosis {
         verdict,
-        summary: summary::summarise(verdict, &gaps),
-        findings: causes.findings(trained, &gaps),
+        summary: summary::summarise(verdict, &gaps) + &summary::cautions(spec, &findings),
+        findings,
         remedies: remedies::remedies(spec, trained, probe, verdict, &gaps, &causes),
         metric: gaps.metric,
         losses: gaps.losses,

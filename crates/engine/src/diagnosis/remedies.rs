@@ -76,7 +76,8 @@ pub fn remedies(
     if causes.undertrained {
         advisor.train_longer();
     }
-    if gaps.bias.level == Level::High {
+    // A larger model would be held back just the same.
+    if gaps.bias.level == Level::High && causes.too_strong.is_empty() {
         advisor.add_image_capacity();
         advisor.add_capacity();
     }

@@ -2,6 +2,8 @@
 
 use super::gaps::Gaps;
 use super::{DiagnosisMetric, Level, ReferenceSource, Verdict};
+use crate::Warning;
+use crate::spec::{Reference, Spec};
 
 /// Three significant digits.
 pub fn figure(value: f64) -> String {
@@ -104,4 +106,27 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
     format!(
         "Training {metric} is {train} {joint} {side} {metric} is {held_out}: {meaning}. The baseline is {baseline} and {best}.{outlook}{mismatch}"
     )
+}
+
+/// What must be known before the verdict is taken at its word.
+pub fn cautions(spec: &Spec, findings: &[Warning]) -> String {
+    let has = |code: &str| findings.iter().any(|finding| finding.code == code);
+    let lacks_probe = spec.diagnosis.reference == Reference::Auto
+        && spec.has_validation()
+        && spec.probe_key().is_none();
+    let cautions = [
+        (
+            has("target_leakage"),
+            " One column gives the target away, so these losses may be too good.",
+        ),
+        (
+            has("duplicate_rows"),
+            " Validation rows repeat training rows, so their loss may be too good.",
+        ),
+        (
+            lacks_probe,
+            " A fold, a fraction or a resample has no probe; give it a `diagnosis.reference`.",
+        ),
+    ];
+    cautions.into_iter().filter(|(applies, _)| *applies).map(|(_, caution)| caution).collect()
 }

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Model;
-use crate::data::fit::mean_and_deviation;
+use crate::data::fit::{mean_and_deviation, quantile};
 use crate::data::split::split;
 use crate::data::{Side, Sources, labelled, pick};
-use crate::error::{counted, listed};
+use crate::error::listed;
 use crate::network::Records;
 use crate::random::{Key, Purpose};
 use crate::score::Scores;
@@ -44,6 +44,9 @@ pub struct Evaluation {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub importance: Vec<Importance>,
     pub warnings: Vec<Warning>,
+    /// Far more of the rows are training rows than chance would give.
+    #[serde(skip)]
+    pub has_training_rows: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -94,11 +97,7 @@ impl Model {
             return Err(Error::at("dataset", "empty_target", format!("no row has a `{name}`")));
         }
         let mut evaluation = self.evaluate_rows(table, &labels.values, &rows, options)?;
-        if rows.len() < table.rows() {
-            let detail =
-                format!("Left out {} with no `{name}`.", counted(table.rows() - rows.len(), "row"));
-            evaluation.warnings.push(Warning::new("unlabelled_rows", detail));
-        }
+        evaluation.warnings.extend(self.scorer.target.unlabelled(table.rows() - rows.len(), ""));
         Ok(evaluation)
     }
 
@@ -157,6 +156,7 @@ impl Model {
                 Vec::new()
             },
             warnings,
+            has_training_rows: self.seen.recognises(&records, &side),
         };
         if target.classes.is_empty() {
             let pairs = side.targets.iter().zip(&scored.predictions);
@@ -225,8 +225,8 @@ impl Residuals {
     fn of(mut residuals: Vec<f64>) -> Self {
         let (mean, deviation) = mean_and_deviation(&residuals);
         residuals.sort_unstable_by(f64::total_cmp);
-        let [min, p05, p25, median, p75, p95, max] = [0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0]
-            .map(|share| residuals[((residuals.len() - 1) as f64 * share).round() as usize]);
+        let [min, p05, p25, median, p75, p95, max] =
+            [0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0].map(|share| quantile(&residuals, share));
         Self { mean, deviation, min, p05, p25, median, p75, p95, max }
     }
 }

@@ -8,7 +8,9 @@ mod format;
 use fitwell_dataset::{Reading, Table};
 use ndarray::Array2;
 
+use crate::data::Data;
 use crate::data::encoder::Encoder;
+use crate::data::seen::Seen;
 use crate::network::{Head, Network, Outputs, Records, Role, Scratch};
 use crate::score::Scorer;
 use crate::team::Team;
@@ -25,6 +27,7 @@ pub struct Model {
     pub(crate) encoder: Encoder,
     pub(crate) scorer: Scorer,
     pub(crate) members: Vec<Network>,
+    seen: Seen,
     /// Divides the logits.
     pub(crate) temperature: f32,
 }
@@ -48,8 +51,9 @@ pub enum Predictions {
 }
 
 impl Model {
-    pub(crate) fn new(encoder: Encoder, scorer: Scorer, members: Vec<Network>) -> Self {
-        Self { encoder, scorer, members, temperature: 1.0 }
+    pub(crate) fn new(data: &Data, scorer: Scorer, members: Vec<Network>) -> Self {
+        let (encoder, seen) = (data.encoder.clone(), data.seen.clone());
+        Self { encoder, scorer, members, seen, temperature: 1.0 }
     }
 
     /// The feature columns, as they were read for training.

@@ -21,7 +21,7 @@ pub(crate) use images::gentle_shift;
 pub use keys::DatasetIds;
 pub(crate) use keys::digest;
 pub(crate) use presets::DataShape;
-pub use request::{Request, merge};
+pub use request::{Request, merge, set_at};
 
 /// Every setting of a job. In a request, those left out come from the preset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -38,6 +38,7 @@ impl Request {
             &mut template,
             &json!({"early_stopping": presets::stopping_rule(), "split": {"fold": {"index": 0, "of": 0}}}),
         );
+        template["model"]["conv"] = json!([{"channels": 0, "kernel": 0, "pool": 0}]);
         refuse_unknown_fields(&given, &template, "", &template)?;
         given.retain(|name, value| !(name == "target" && value.is_null()));
         if !given.contains_key("dataset") {
@@ -159,6 +160,17 @@ pub fn merge(base: &mut Value, over: &Value) {
     }
 }
 
+/// Sets the dotted `path`. What is in the way, such as `"early_stopping": true`, becomes an object.
+pub fn set_at(body: &mut Value, path: &str, value: Value) {
+    let slot = path.split('.').fold(body, |parent, name| {
+        if !parent.is_object() {
+            *parent = json!({});
+        }
+        &mut parent[name]
+    });
+    *slot = value;
+}
+
 /// An object that is empty in the template, such as `features.types`, takes any names.
 fn refuse_unknown_fields(
     given: &Map<String, Value>,
@@ -176,6 +188,13 @@ fn refuse_unknown_fields(
             }
             (Some(known @ Value::Object(fields)), Value::Object(given)) if !fields.is_empty() => {
                 refuse_unknown_fields(given, known, &format!("{path}."), template)?;
+            }
+            (Some(Value::Array(items)), Value::Array(given)) => {
+                let Some(known @ Value::Object(_)) = items.first() else { continue };
+                for (at, item) in given.iter().enumerate() {
+                    let Value::Object(item) = item else { continue };
+                    refuse_unknown_fields(item, known, &format!("{path}[{at}]."), known)?;
+                }
             }
             _ => {}
         }

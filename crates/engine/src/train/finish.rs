@@ -90,7 +90,7 @@ impl Trainer {
             drop(learners);
             best.iter_mut().for_each(Network::pack);
         }
-        let mut model = Model::new(data.encoder.clone(), scorer, best);
+        let mut model = Model::new(&data, scorer, best);
 
         let outputs_of = |side: &Side| model.outputs(&data.records, &side.rows, threads);
         let score = |side: &Side, outputs: Outputs| {

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
 use super::finish::Evidence;
 use super::{CurvePoint, JobResult, RowScores, Trained};
 use crate::Error;
+use crate::container::{Reader, Writer};
 use crate::data::{Data, Side};
 use crate::model::Model;
 
 const VERSION: u32 = 1;
-const DESCRIPTION: &str = "description.json";
 
 pub struct Record {
     description: Description,
@@ -26,7 +24,6 @@ pub struct Record {
 
 #[derive(Serialize, Deserialize)]
 struct Description {
-    version: u32,
     curve: Vec<CurvePoint>,
     dead_share: f64,
     penalty: f64,
@@ -42,7 +39,6 @@ impl Record {
         let targets = evidence.data.validation.as_ref().map(|side| side.targets.clone());
         Self {
             description: Description {
-                version: VERSION,
                 curve: evidence.curve.clone(),
                 dead_share: evidence.dead_share,
                 penalty: evidence.penalty,
@@ -106,34 +102,20 @@ impl Record {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let json = serde_json::to_vec(&self.description).expect("a description is plain data");
+        let mut file = Writer::new(VERSION, &self.description);
         let arrays = [
             ("predictions", &self.predictions),
             ("targets", &self.targets),
             ("losses", &self.losses),
             ("train_dev_losses", &self.train_dev_losses),
         ];
-        let mut parts = vec![(DESCRIPTION, Dtype::U8, json.len(), json)];
-        parts.extend(arrays.map(|(name, values)| {
-            (name, Dtype::F32, values.len(), values.iter().flat_map(|v| v.to_le_bytes()).collect())
-        }));
-        let tensors = parts.iter().map(|(name, kind, length, bytes)| {
-            (*name, TensorView::new(*kind, vec![*length], bytes).expect("the lengths agree"))
-        });
-        safetensors::serialize(tensors, None).expect("the views are consistent")
+        arrays.into_iter().for_each(|(name, values)| file.add(name, &[values.len()], values));
+        file.finish()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let stored = SafeTensors::deserialize(bytes).map_err(Error::storage)?;
-        let part = |name| stored.tensor(name).map(|tensor| tensor.data()).map_err(Error::storage);
-        let description: Description =
-            serde_json::from_slice(part(DESCRIPTION)?).map_err(Error::storage)?;
-        if description.version != VERSION {
-            return Err(Error::storage("the record is from another release"));
-        }
-        let array = |name| -> Result<Vec<f32>, Error> {
-            Ok(part(name)?.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect())
-        };
+        let (file, description) = Reader::open(bytes, "record", VERSION)?;
+        let array = |name| file.array(name).map(|(_, values)| values);
         Ok(Self {
             description,
             predictions: array("predictions")?,

@@ -1,7 +1,11 @@
 //! Finds where the table ends: footnotes and a row of totals are not data.
 
+use foldhash::HashSet;
+
 use super::header::Kind;
 use super::split::Record;
+use crate::Reading;
+use crate::cell::number::{self, Decimal};
 use crate::grid::Repair;
 
 /// How many records from the end may be footer.
@@ -45,9 +49,18 @@ const TOTALS: &[&str] = &[
 ];
 
 /// The records at the end of `tail` that are no rows: for each, from the first, what it is.
-pub fn find(tail: &[Record], kinds: &[Kind]) -> Vec<Repair> {
-    let last_row =
-        tail.iter().rposition(|record| !could_be_note(record, kinds) && !is_total(record));
+pub fn find(tail: &[Record], kinds: &[Kind], expected: &[Reading]) -> Vec<Repair> {
+    let has_trained_label = |record: &Record| {
+        let is_known =
+            |cell| expected.iter().any(|reading| reading.spellings.iter().any(|one| one == cell));
+        record
+            .filled()
+            .next()
+            .is_some_and(|(_, cell)| Kind::of(cell) == Kind::Word && is_known(cell))
+    };
+    let last_row = tail.iter().rposition(|record| {
+        has_trained_label(record) || (!could_be_note(record, kinds) && !is_total(record))
+    });
     // With no plain row to set them against, the first of them stands for the rows.
     let (rows, rest) = tail.split_at(last_row.map_or(0, |at| at + 1).max(tail.len().min(1)));
     // Once one record is plainly no row, the doubtful ones after it are none either.
@@ -61,6 +74,7 @@ pub fn find(tail: &[Record], kinds: &[Kind]) -> Vec<Repair> {
             }
             Some((column, cell)) if is_total(record) => {
                 rows.iter().all(|row| row.cell(column) != cell)
+                    && (follows_gap || !is_one_more_row(record, column, rows))
             }
             Some((column, cell)) => {
                 Kind::of(cell) == Kind::Word
@@ -98,6 +112,26 @@ fn is_total(record: &Record) -> bool {
     let label = record.filled().next().map(|(_, cell)| cell.trim_end_matches(':').to_lowercase());
     label.is_some_and(|label| TOTALS.contains(&label.as_str()))
         && record.filled().skip(1).all(|(_, cell)| Kind::of(cell) != Kind::Word)
+}
+
+/// Whether a record labelled `average` or the like is a row after all: the labels in its `column`
+/// recur, as `good` and `poor` would, and its numbers are like any row's and not their means.
+fn is_one_more_row(record: &Record, column: usize, rows: &[Record]) -> bool {
+    let labels: HashSet<&str> = rows.iter().map(|row| row.cell(column)).collect();
+    let are_words = labels.iter().all(|label| !Kind::of(label).is_value());
+    let value = |cell: &str| Some(number::parse_either(cell, Decimal::Point)?.value);
+    let mut is_off_a_mean = false;
+    for (at, own) in record.filled().filter_map(|(at, cell)| Some((at, value(cell)?))) {
+        let values = || rows.iter().filter_map(|row| value(row.cell(at)));
+        let (low, high) = (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
+        if !(low..=high).contains(&own) {
+            return false;
+        }
+        // Wide enough for rounding, and for the rows that came before these.
+        is_off_a_mean |=
+            (own - values().sum::<f64>() / values().count() as f64).abs() > (high - low) / 10.0;
+    }
+    are_words && labels.len() * 2 <= rows.len() && is_off_a_mean
 }
 
 fn starts_like_note(record: &Record) -> bool {

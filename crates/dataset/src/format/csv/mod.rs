@@ -35,7 +35,8 @@ pub fn read(text: &TextInput, settings: &Settings) -> Result<Parsed, Error> {
 
 /// A sheet that was written out with tabs, one line to a row, none wider than `width`.
 pub fn read_sheet(text: &Input, width: usize, settings: &Settings) -> Result<Parsed, Error> {
-    let settings = Settings { delimiter: Some(Delimiter::Byte(b'\t')), ..settings.clone() };
+    let settings =
+        Settings { delimiter: Some(Delimiter::Byte(b'\t')), is_sheet: true, ..settings.clone() };
     let mut parsed = read_from(|| Ok(text.at(0)), text.len(), Some(width), &settings)?;
     parsed.format.delimiter = None;
     Ok(parsed)
@@ -161,7 +162,8 @@ fn lay_out<'a>(
             kinds,
             header,
             first_line,
-            is_sheet: sheet_width.is_some(),
+            is_sheet: settings.is_sheet,
+            expected: settings.expected,
             has_leftovers,
             limits,
         },

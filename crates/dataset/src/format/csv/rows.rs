@@ -8,7 +8,7 @@ use super::header::Kind;
 use super::split::{Delimiter, Record, Splitter};
 use crate::error::counted;
 use crate::grid::{Grid, Repair};
-use crate::{Error, Limits};
+use crate::{Error, Limits, Reading};
 
 /// What the top of the file settled about all its rows.
 pub struct Rows<'a> {
@@ -22,6 +22,8 @@ pub struct Rows<'a> {
     pub is_sheet: bool,
     /// Saving the file again under another delimiter left some of those at the end of each line.
     pub has_leftovers: bool,
+    /// The training columns, if the rows are to be predicted.
+    pub expected: &'a [Reading],
     pub limits: &'a Limits,
 }
 
@@ -66,7 +68,7 @@ impl Rows<'_> {
                 tail.push_back(std::mem::replace(&mut record, spare.unwrap_or_default()));
             }
         }
-        let repairs = footer::find(tail.make_contiguous(), &self.kinds);
+        let repairs = footer::find(tail.make_contiguous(), &self.kinds, self.expected);
         tail.drain(tail.len() - repairs.len()..).zip(repairs).collect()
     }
 
@@ -96,9 +98,13 @@ impl Rows<'_> {
 
     fn reason_to_skip(&self, record: &Record) -> Option<Repair> {
         let width = self.kinds.len();
-        // In a file of one column, `""` is how a missing value is told from an empty line.
         if record.is_blank() {
-            return (width > 1 || !record.has_quotes).then_some(Repair::Empty);
+            // In a file of one column, `""` is how a missing value is told from an empty line.
+            let is_marked = width == 1 && record.has_quotes;
+            // Skipping it would set every later prediction beside the wrong row.
+            let holds_a_place =
+                !self.expected.is_empty() && (record.cells.len() == width || self.is_sheet);
+            return (!is_marked && !holds_a_place).then_some(Repair::Empty);
         }
         // Files joined end to end keep their byte order marks.
         let is_name = |(at, name): &(usize, String)| {
@@ -135,10 +141,29 @@ impl Rows<'_> {
                 .iter()
                 .any(|cell| delimiters(cell) == (width - 1) * record.inner_lines as usize)
             {
+                self.refuse_if_rows(record, delimiter.into())?;
                 grid.repairs.add(Repair::SwallowedRows, record.line);
             }
         }
         Ok(())
+    }
+
+    /// Refuses a record each of whose lines would by itself be a row, with values in their columns.
+    fn refuse_if_rows(&self, record: &Record, delimiter: char) -> Result<(), Error> {
+        let text = record.cells.join(&delimiter.to_string());
+        let fits = |(cell, &kind): (&str, &Kind)| !kind.is_value() || Kind::of(cell) != Kind::Word;
+        let is_row = |line: &str| {
+            line.split(delimiter).count() == self.kinds.len()
+                && line.split(delimiter).zip(&self.kinds).all(fits)
+        };
+        if !(self.kinds.iter().any(|kind| kind.is_value()) && text.lines().all(is_row)) {
+            return Ok(());
+        }
+        let (first, last) = (record.line, record.line + record.inner_lines);
+        let detail = format!(
+            "a stray quote on line {first} pairs up with one on line {last}, and makes one cell of the rows between; remove or double them"
+        );
+        Err(Error::invalid("unclosed_quote", detail))
     }
 
     #[cold]

@@ -61,7 +61,7 @@ pub fn read(zip: &mut Zip, x: &Input, settings: &Settings) -> Result<Parsed, Err
 
 fn pixel_format(x: &Input, shape: [usize; 3], settings: &Settings) -> Result<PixelFormat, Error> {
     let mut span = Span::EMPTY;
-    each_value(x, &mut |values| span = values.iter().fold(span, |span, &value| span.with(value)))?;
+    each_value(x, &mut |values| values.iter().for_each(|&value| span.add(value)))?;
     let known = expected(settings).map(|known| known.range).filter(|&range| span.suits(range));
     Ok(PixelFormat { shape, range: known.unwrap_or(span.range()) })
 }

@@ -1,12 +1,12 @@
 //! Puts the values of JSON objects into a grid, a column for each key.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::cell::number::write_unambiguously;
-use crate::error::{listed, quoted};
+use crate::error::{counted, listed, quoted};
 use crate::grid::names::name_columns;
 use crate::grid::{Column, Grid};
 use crate::options::Settings;
@@ -25,6 +25,8 @@ pub struct Records<'a> {
     /// Keys mostly come in one order, so the column after the last one is tried first.
     next: usize,
     lists: BTreeSet<String>,
+    /// By column, how many rows lack its key, and the first of them.
+    absences: BTreeMap<usize, (usize, usize)>,
     scratch: String,
     settings: &'a Settings<'a>,
     keep_as_text: &'a [usize],
@@ -39,6 +41,7 @@ impl<'a> Records<'a> {
             positions: HashMap::default(),
             next: 0,
             lists: BTreeSet::new(),
+            absences: BTreeMap::new(),
             scratch: String::new(),
             settings,
             keep_as_text,
@@ -101,9 +104,18 @@ impl<'a> Records<'a> {
                 format!("an object on line {line} has the key {} twice", quoted(&self.path));
             return Err(Error::invalid("invalid_json", detail));
         }
-        self.grid.columns[at].pad(self.grid.rows);
+        self.pad(at);
         self.next = at + 1;
         Ok(at)
+    }
+
+    #[inline]
+    fn pad(&mut self, at: usize) {
+        let (filled, rows) = (self.grid.columns[at].len(), self.grid.rows);
+        if filled < rows {
+            self.absences.entry(at).or_insert((0, filled)).0 += rows - filled;
+            self.grid.columns[at].pad(rows);
+        }
     }
 
     pub fn end_row(&mut self, line: u64) -> Result<(), Error> {
@@ -121,7 +133,7 @@ impl<'a> Records<'a> {
 
     fn square_off(&mut self) {
         self.grid.names = name_columns(&self.paths, self.settings.expected);
-        self.grid.columns.iter_mut().for_each(|column| column.pad(self.grid.rows));
+        (0..self.paths.len()).for_each(|at| self.pad(at));
     }
 
     pub fn finish(mut self) -> Result<Grid, Error> {
@@ -131,6 +143,18 @@ impl<'a> Records<'a> {
             let mut detail = listed(self.lists.iter().map(|path| quoted(path)), self.lists.len());
             _ = write!(detail, ": a list is no cell of a table, so these were read as missing.");
             self.grid.warnings.push(Warning::new("nested_values", detail));
+        }
+        let features: HashSet<&str> = self.settings.expected.iter().map(|one| &*one.name).collect();
+        for (at, (count, first)) in self.absences {
+            if let Some(name) = features.get(&*self.grid.names[at].text) {
+                let detail = format!(
+                    "The key {} is absent from {}, first on {}, and was read as missing. `null` says so outright.",
+                    quoted(name),
+                    counted(count, "row"),
+                    self.grid.places.of(first)
+                );
+                self.grid.warnings.push(Warning::new("absent_keys", detail));
+            }
         }
         Ok(self.grid)
     }

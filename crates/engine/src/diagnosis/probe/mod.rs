@@ -10,6 +10,7 @@ mod trees;
 use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
+use crate::container::{Reader, Writer};
 use crate::data::{Data, Side, Sources};
 use crate::network::Outputs;
 use crate::score::Scorer;
@@ -17,7 +18,7 @@ use crate::spec::Spec;
 use crate::{Error, Interrupt, Trained};
 use panel::Panel;
 
-const MAGIC: &[u8; 8] = b"FWPROBE2";
+const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
@@ -117,22 +118,14 @@ fn blend(contenders: Vec<Contender>, scorer: &Scorer, data: &Data) -> Option<Pro
 }
 
 impl Probe {
-    /// A line of JSON, then the losses.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let json = serde_json::to_vec(self).expect("a probe is plain data");
-        let losses = self.losses.iter().flat_map(|loss| loss.to_le_bytes());
-        MAGIC.iter().copied().chain(json).chain(*b"\n").chain(losses).collect()
+        let mut file = Writer::new(VERSION, self);
+        file.add("losses", &[self.losses.len()], &self.losses);
+        file.finish()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let bytes = bytes
-            .strip_prefix(MAGIC)
-            .ok_or_else(|| Error::storage("the probe is from another release"))?;
-        let mut parts = bytes.splitn(2, |&byte| byte == b'\n');
-        let [json, losses] = [(); 2].map(|()| parts.next().unwrap_or_default());
-        Ok(Self {
-            losses: losses.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect(),
-            ..serde_json::from_slice(json).map_err(Error::storage)?
-        })
+        let (file, rest) = Reader::open(bytes, "probe", VERSION)?;
+        Ok(Self { losses: file.array("losses")?.1, ..rest })
     }
 }
