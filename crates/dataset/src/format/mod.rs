@@ -7,6 +7,7 @@ mod input;
 mod json;
 mod native;
 mod npz;
+mod parallel;
 mod parquet;
 mod text;
 mod xlsx;

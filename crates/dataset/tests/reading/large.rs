@@ -86,3 +86,38 @@ fn json_lines_change_their_mind_too() {
     let rows = contents(&parsed);
     assert_eq!([&rows[2], &rows[9000]], [&json!(["1", 1.125, null]), &json!(["k8", 8999.125, 1])]);
 }
+
+#[test]
+fn json_lines_on_every_core_give_what_one_array_gives() {
+    let usual = r#"{"a": 1, "b": "x", "c": {"d": "2024-01-31"}}"#;
+    for late in [
+        usual,
+        "",
+        r#"{"b": "y"}"#,
+        r#"{"a": "word", "b": 7}"#,
+        r#"{"a": 1, "new": 2}"#,
+        r#"{"a": NaN, "b": [1]}"#,
+        r#"{"a": 123456789012345678901234567}"#,
+        r#"{"a": 1, "a": 2}"#,
+        r#"{"a": 1,, "b"}"#,
+    ] {
+        let row = |row| {
+            if row == 35_000 {
+                late.to_owned()
+            } else {
+                usual.replacen('1', &format!("{row}.5"), 1)
+            }
+        };
+        let rows: Vec<String> = (0..40_000).map(row).collect();
+        let commas = |(at, row): (usize, &String)| {
+            if at == 0 || row.is_empty() { row.clone() } else { format!(",{row}") }
+        };
+        let array =
+            format!("[{}]", rows.iter().enumerate().map(commas).collect::<Vec<_>>().join("\r\n"));
+        let [lines, array] = [rows.join("\r\n"), array].map(|file| {
+            let parsed = try_read(file, &ReadOptions::default()).map_err(|error| error.code);
+            parsed.map(|parsed| (parsed.table.digest().unwrap(), parsed.warnings))
+        });
+        assert_eq!(lines, array, "{late}");
+    }
+}

@@ -3,7 +3,6 @@
 mod chunks;
 mod footer;
 mod header;
-mod parallel;
 mod rows;
 mod sniff;
 mod split;
@@ -19,6 +18,7 @@ pub use split::Delimiter;
 use split::{Record, Splitter};
 
 use super::input::Input;
+use super::parallel;
 use super::text::TextInput;
 use crate::grid::names::{name_by_position, name_columns};
 use crate::grid::{Custom, Grid, Repair};
@@ -72,7 +72,11 @@ fn read_from<R: Read + Send>(
         grid.columns
             .iter_mut()
             .for_each(|column| column.reserve(most_rows.min(likely_rows as u64) as usize));
-        parallel::read_rest(grid, chunks, &rows)
+        parallel::read_rest(grid, chunks, settings.limits, |chunk, pattern| {
+            let capacity = (chunk.lines as usize).min(chunk.text.len() / pattern.columns.len()) + 1;
+            let mut part = pattern.sibling(capacity);
+            rows.read(&chunk, &mut part).map(|()| part)
+        })
     })?;
     let (delimiter, has_header) = found.get();
     (parsed.format.delimiter, parsed.format.header) = (Some(delimiter.name()), Some(has_header));

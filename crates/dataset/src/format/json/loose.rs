@@ -11,7 +11,7 @@ use crate::grid::{Repair, Repairs};
 #[derive(Default)]
 pub struct Progress {
     /// Line ends that the parser has passed.
-    lines_passed: Cell<u64>,
+    pub lines_passed: Cell<u64>,
     pub repairs: RefCell<Repairs>,
 }
 

@@ -20,6 +20,9 @@ pub struct Records<'a> {
     pub grid: Grid,
     /// The key being read; inside nested objects, the keys joined by points.
     pub path: String,
+    /// A number was so large that serde may have rounded away digits of an identifier.
+    pub has_rounded: bool,
+    is_typed: bool,
     paths: Vec<String>,
     positions: HashMap<String, usize>,
     /// Keys mostly come in one order, so the column after the last one is tried first.
@@ -37,6 +40,8 @@ impl<'a> Records<'a> {
         Self {
             grid: Grid::new(Vec::new(), "line"),
             path: String::new(),
+            has_rounded: false,
+            is_typed: false,
             paths: Vec::new(),
             positions: HashMap::default(),
             next: 0,
@@ -46,6 +51,21 @@ impl<'a> Records<'a> {
             settings,
             keep_as_text,
         }
+    }
+
+    /// For later rows of the same file, which go into `grid`.
+    pub fn sibling(&self, grid: Grid) -> Self {
+        let (paths, positions) = (self.paths.clone(), self.positions.clone());
+        Self { grid, paths, positions, is_typed: true, ..Self::new(self.settings, &[]) }
+    }
+
+    /// The grid of a sibling of `first`, unless there is more to tell of its rows than their values.
+    pub fn into_rows_like(mut self, first: &Self) -> Option<Grid> {
+        (0..self.paths.len()).for_each(|at| self.pad(at));
+        let has_no_news = self.paths.len() == first.paths.len()
+            && self.lists.is_subset(&first.lists)
+            && (self.absences.is_empty() || self.settings.expected.is_empty());
+        has_no_news.then_some(self.grid)
     }
 
     pub fn push_text(&mut self, text: &str, line: u64) -> Result<(), Error> {
@@ -69,6 +89,7 @@ impl<'a> Records<'a> {
                 typed.push_value(value);
             }
             column => {
+                self.has_rounded |= value > u64::MAX as f64 / 2.0;
                 self.scratch.clear();
                 write_unambiguously(&mut self.scratch, spelling);
                 column.push(&self.scratch);
@@ -125,10 +146,16 @@ impl<'a> Records<'a> {
             self.grid.check_size(self.settings.limits)?;
         }
         if self.grid.rows == ROWS_BEFORE_TYPING {
-            self.square_off();
-            infer::type_early(&mut self.grid, self.settings, self.keep_as_text);
+            self.type_columns();
         }
         Ok(())
+    }
+
+    pub fn type_columns(&mut self) {
+        self.square_off();
+        if !std::mem::replace(&mut self.is_typed, true) {
+            infer::type_early(&mut self.grid, self.settings, self.keep_as_text);
+        }
     }
 
     fn square_off(&mut self) {

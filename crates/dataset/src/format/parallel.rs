@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use super::chunks::Chunk;
-use super::rows::Rows;
-use crate::Error;
 use crate::grid::Grid;
+use crate::{Error, Limits};
 
 /// Cutting and appending take turns, which more threads than this would only wait for.
 const MOST_THREADS: usize = 8;
@@ -19,10 +17,12 @@ struct Progress {
     early: BTreeMap<usize, Result<Grid, Error>>,
 }
 
-pub fn read_rest(
+/// `read` makes a chunk's rows a sibling of the grid that it is given.
+pub fn read_rest<Chunk>(
     grid: Grid,
     chunks: impl Iterator<Item = Result<Chunk, Error>> + Send,
-    rows: &Rows,
+    limits: &Limits,
+    read: impl Fn(Chunk, &Grid) -> Result<Grid, Error> + Sync,
 ) -> Result<Grid, Error> {
     let pattern = grid.sibling(0);
     let chunks = Mutex::new(chunks.enumerate());
@@ -30,13 +30,8 @@ pub fn read_rest(
     let work = || {
         loop {
             let Some((index, chunk)) = lock(&chunks).next() else { return };
-            let part = chunk.and_then(|chunk| {
-                let capacity =
-                    (chunk.lines as usize).min(chunk.text.len() / pattern.columns.len()) + 1;
-                let mut part = pattern.sibling(capacity);
-                rows.read(&chunk, &mut part).map(|()| part)
-            });
-            if !lock(&progress).accept(index, part, rows) {
+            let part = chunk.and_then(|chunk| read(chunk, &pattern));
+            if !lock(&progress).accept(index, part, limits) {
                 return;
             }
         }
@@ -54,12 +49,12 @@ pub fn read_rest(
 
 impl Progress {
     /// False once reading has failed. Taking parts in order makes the error that of the first fault.
-    fn accept(&mut self, index: usize, part: Result<Grid, Error>, rows: &Rows) -> bool {
+    fn accept(&mut self, index: usize, part: Result<Grid, Error>, limits: &Limits) -> bool {
         self.early.insert(index, part);
         while let (Ok(grid), Some(part)) = (&mut self.grid, self.early.remove(&self.next)) {
             self.next += 1;
             if let Err(error) =
-                part.map(|part| grid.append(part)).and_then(|()| grid.check_size(rows.limits))
+                part.map(|part| grid.append(part)).and_then(|()| grid.check_size(limits))
             {
                 self.grid = Err(error);
             }
