@@ -44,6 +44,7 @@ STUDIES: dict[str, Json] = {
     "cross_validation": {"folds": 4},
     "bias_variance": {"rounds": 4},
     "search": {"trials": 4},
+    "improve": {},
 }
 Measure = Callable[[int], float]
 
@@ -106,7 +107,10 @@ def measures(service: Service, folder: Path) -> Iterator[tuple[str, Measure]]:
         return f"/v1/jobs/{service.train(job(rows))[0]['id']}"
 
     def study(kind: str, rows: int) -> None:
-        found = service.post("/v1/studies", {"kind": kind, "job": job(rows), **STUDIES[kind]})
+        # Remedies follow from a reference. This one is out of reach, so there are some to try.
+        own = {"diagnosis": {"reference": {"loss": 0.3}}} if kind == "improve" else {}
+        body = {"kind": kind, "job": job(rows) | own, **STUDIES[kind]}
+        found = service.post("/v1/studies", body)
         while found["finished_at"] is None:
             found = service.get(f"/v1/studies/{found['id']}?wait=60")
         if found["status"] != "succeeded":

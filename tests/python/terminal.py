@@ -29,7 +29,7 @@ COLOR = r"\x1b\[\d+m"
 def is_unnamed_file(descriptor):
     # The process may close it at any moment.
     with suppress(FileNotFoundError):
-        return "deleted" in os.readlink(descriptor)
+        return "deleted" in str(descriptor.readlink())
     return False
 
 

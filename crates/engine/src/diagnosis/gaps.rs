@@ -17,6 +17,8 @@ const Z_CHOSEN: f64 = 2.6;
 /// The best possible loss lies about this share of the way from the probe's held-out loss to its
 /// training loss, give or take the second share.
 const SHORTFALL: (f64, f64) = (0.7, 0.2);
+/// Even a probe that does not overfit misses about this share of the span, give or take the second.
+const LEAST_SHORTFALL: (f64, f64) = (0.007, 0.005);
 /// That mark leans on the training rows too, so it has only this share of the held-out rows' luck.
 const SHARED_LUCK: f64 = 0.8;
 /// In standard errors: how much the rows that chose the epoch flatter it.
@@ -94,12 +96,13 @@ impl Estimate {
 
     /// For a training loss. `reference` is a fit's held-out loss, `overfitting` above its training
     /// loss. A fit gains on its own rows much as it loses on new ones, so the best lies between the two.
-    fn less_best_possible(&self, reference: &Self, overfitting: f64) -> Difference {
-        let (share, doubt) = SHORTFALL;
+    fn less_best_possible(&self, reference: &Self, overfitting: f64, span: f64) -> Difference {
+        let overfitting = overfitting.clamp(0.0, span);
+        let doubt = SHORTFALL.1 * overfitting + LEAST_SHORTFALL.1 * span;
         Difference {
             value: self.mean - reference.mean,
-            error: (SHARED_LUCK * reference.variance().sqrt()).hypot(doubt * overfitting),
-            lean: share * overfitting,
+            error: (SHARED_LUCK * reference.variance().sqrt()).hypot(doubt),
+            lean: SHORTFALL.0 * overfitting + LEAST_SHORTFALL.0 * span,
         }
     }
 
@@ -214,7 +217,7 @@ impl Gaps {
             difference.map_or(Gap::UNKNOWN, |difference| difference.judged(span, floor, unit))
         };
         let bias = reference.as_ref().filter(|_| held_out.is_some()).map(|reference| match probe {
-            Some(probe) => train.less_best_possible(reference, probe.overfitting.clamp(0.0, span)),
+            Some(probe) => train.less_best_possible(reference, probe.overfitting, span),
             None => train.less_independent(reference),
         });
         let chose_the_epoch =
