@@ -208,6 +208,10 @@ def against_optuna(seeds: range) -> None:
     plain: Json = {"preset": "plain", "early_stopping": True}
     jobs = {"Same network": plain | NO_PROBE, "With the probe": plain, "`tuned`": {}}
     rows, every_ratio = [], []
+
+    def shown(ratio: float) -> str:
+        return times(ratio, 2) if ratio else "–"
+
     with serve(cores=first_cores(1)) as service:
         for task in search_tasks():
             peers_s, ratios = [], []
@@ -221,10 +225,10 @@ def against_optuna(seeds: range) -> None:
                 )
                 peers_s.append(peer_s)
             by_job = zip(*ratios, strict=True)
-            cells = [", ".join(times(one) if one else "–" for one in job) for job in by_job]
+            cells = [", ".join(map(shown, job)) for job in by_job]
             rows.append([task.name, figure(median(peers_s)), *cells])
             every_ratio += ratios
-    rows.append(["Median", "", *(times(median(job)) for job in zip(*every_ratio, strict=True))])
+    rows.append(["Median", "", *(shown(median(job)) for job in zip(*every_ratio, strict=True))])
     print_table(["Task", "Optuna's seconds", *jobs], rows)
 
 

@@ -43,7 +43,7 @@ pub enum Dimension {
 /// The regularisers and the learning rate, each wide enough to take in the job's own value.
 ///
 /// The first trials pair a high rate, which makes them short, with averaged weights, which take out
-/// its noise. Dropout makes a trial long, so it is left for later.
+/// its noise. Dropout and an ensemble make a trial long, so they are left for later.
 pub fn default_space(base: &Base) -> Space {
     let (optimizer, regularization) = (&base.spec.optimizer, &base.spec.regularization);
     let mut space = Space::new();
@@ -68,6 +68,17 @@ pub fn default_space(base: &Base) -> Space {
     }
     if !base.spec.model.hidden.is_empty() {
         add("regularization.dropout", regularization.dropout, [0.0, 0.5], Some([0.0, 0.0]));
+    }
+    let model = &base.spec.model;
+    if model.ensemble > 1 {
+        let (max, start) = (model.ensemble as f64, Some([1.0, 1.0]));
+        let members = Dimension::Range { min: 1.0, max, log: None, integer: None, start };
+        space.insert("model.ensemble".to_owned(), members);
+    }
+    // On a smooth pattern and few rows, embeddings overfit more than any penalty makes up for.
+    if model.embedding_bins > 0 && base.spec.features.image_shape.is_none() {
+        let choices = vec![model.embedding_bins.into(), 0.into()];
+        space.insert("model.embedding_bins".to_owned(), Dimension::Choices(choices));
     }
     let mut penalties = vec![Penalty::L2, Penalty::L1];
     penalties.extend(Some(regularization.penalty).filter(|own| !penalties.contains(own)));

@@ -200,13 +200,16 @@ fn a_search_keeps_to_its_space() {
 #[test]
 fn a_search_starts_where_it_is_told_and_its_spec_repeats_it() {
     let server = Server::start();
-    let job = quick_job(&server.upload(PENGUINS));
+    let model = json!({"model": {"ensemble": 3, "embedding_bins": 4}});
+    let job = with(quick_job(&server.upload(PENGUINS)), model);
     let study = server.study(&json!({"kind": "search", "job": job, "trials": 6}));
     let drawn = |study: &Value| pluck(&study["result"]["trials"], "parameters");
     for parameters in &list(&drawn(&study))[1..] {
         assert!((3e-3..=3e-2).contains(&number(&parameters["optimizer.learning_rate"])));
         assert_eq!(number(&parameters["optimizer.averaging"]), 0.1);
+        assert_eq!(parameters["model.ensemble"], 1);
     }
+    assert!(list(&pluck(&drawn(&study), "model.embedding_bins")).contains(&json!(0)));
     let penalties = pluck(&drawn(&study), "regularization.penalty");
     assert!(["l1", "l2"].iter().all(|penalty| list(&penalties).contains(&json!(penalty))));
     assert_eq!(drawn(&server.study(&study["spec"])), drawn(&study));
