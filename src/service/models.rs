@@ -89,10 +89,9 @@ impl Service {
             // Read apart and as text, a column is echoed exactly as written even if it is a feature.
             let mut as_text = options.clone();
             for name in keep.iter().flat_map(|names| names.split(',').chain([names.as_str()])) {
-                let text = Reading::new(name, ColumnType::Text);
                 match as_text.expected.iter_mut().find(|reading| reading.name == name) {
-                    Some(feature) => *feature = text,
-                    None => as_text.expected.push(text),
+                    Some(feature) => feature.make_text(),
+                    None => as_text.expected.push(Reading::new(name, ColumnType::Text)),
                 }
             }
             let echo = move |parsed: Parsed| kept_columns(&parsed.table, &keep);

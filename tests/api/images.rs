@@ -191,7 +191,9 @@ fn pixel_columns_from_0_to_1_are_those_from_0_to_255_and_others_are_refused() {
     let shape = json!({"features": {"image_shape": [2, 2, 1]}, "optimizer": {"epochs": 3}});
     let job = server.train(&plain_job(&server.upload(table(|byte| byte)), shape));
     let as_bytes = server.predict(&job, table(|byte| byte)).ok();
-    assert_eq!(server.predict(&job, table(|byte| byte / 255.0)).ok(), as_bytes);
+    let as_fractions = server.predict(&job, table(|byte| byte / 255.0)).ok();
+    assert_eq!(as_fractions["probabilities"], as_bytes["probabilities"]);
+    assert_eq!(pluck(&as_fractions["warnings"], "code"), json!(["other_pixel_range"]));
     server.predict(&job, table(|byte| byte / 127.5 - 1.0)).problem(422, "other_pixel_range");
 }
 

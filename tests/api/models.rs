@@ -1,7 +1,7 @@
 //! Predicting and evaluating.
 
 use crate::datasets::{FORM, form};
-use crate::harness::tables::{plain_job, saddle};
+use crate::harness::tables::plain_job;
 use crate::harness::*;
 
 const CSV: (&str, &str) = ("accept", "text/csv");
@@ -307,13 +307,15 @@ fn an_upload_whose_numbers_may_mean_something_else_is_not_scored() {
 }
 
 #[test]
-fn a_kept_column_keeps_what_looks_like_a_gap() {
+fn a_kept_column_has_every_row_as_it_was_written() {
     let server = Server::start();
-    let job =
-        server.train(&plain_job(&server.upload(saddle(50)), json!({"optimizer": {"epochs": 1}})));
-    let header = saddle(1).lines().next().unwrap().to_owned();
-    let zeros = vec!["0"; header.split(',').count()].join(",");
-    let file = format!("id,{header}\nUS,{zeros}\nNA,{zeros}\n");
-    let answer = server.send("POST", &path(&job, "/predict?keep=id"), &[], &file).ok();
-    assert_eq!(answer["keep"]["id"], json!(["US", "NA"]));
+    let row =
+        |row: usize| format!("{},{row}.5,{}.5\n", ["good", "average", "poor"][row % 3], row % 7);
+    let dataset = server.upload(format!("k,x,y\n{}", (0..50).map(row).collect::<String>()));
+    let job = server.train(&plain_job(&dataset, json!({"optimizer": {"epochs": 1}})));
+    let file = "k,x,id\nGood,1,1\n,,\npoor,3,NA\naverage,2,3\n";
+    let answer = server.send("POST", &path(&job, "/predict?keep=k,id"), &[], file).ok();
+    assert_eq!(answer["predictions"].as_array().unwrap().len(), 4);
+    let kept = json!({"k": ["Good", null, "poor", "average"], "id": ["1", null, "NA", "3"]});
+    assert_eq!(answer["keep"], kept);
 }

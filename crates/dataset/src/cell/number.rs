@@ -76,6 +76,13 @@ const SAME_UNITS: &[&[&str]] = &[
     &["$", "US$", "USD"],
     &["$", "A$", "AU$", "AUD"],
     &["$", "C$", "CA$", "CAD"],
+    &["$", "NZ$"],
+    &["$", "HK$"],
+    &["R$", "BRL"],
+    &["kr", "kr.", "SEK"],
+    &["kr", "kr.", "NOK"],
+    &["kr", "kr.", "DKK"],
+    &["zł", "PLN"],
     &["€", "EUR"],
     &["¥", "￥", "JPY", "円"],
     &["¥", "￥", "CNY", "元"],
@@ -133,9 +140,9 @@ pub fn parse_either(text: &str, preferred: Decimal) -> Option<Number<'_>> {
     parse(text, preferred).or_else(|| parse(text, preferred.other()))
 }
 
-/// The number in `<0.5` or `≥ 100`: an instrument's limit, which is the nearest known value.
-pub fn bound(text: &str) -> Option<&str> {
-    Some(text.strip_prefix(['<', '>', '≤', '≥'])?.trim_start_matches(['=', ' ']))
+/// Without the sign of `<0.5` or `≥ 100`: an instrument's limit is the nearest known value.
+pub fn unbounded(text: &str) -> &str {
+    text.strip_prefix(['<', '>', '≤', '≥']).map_or(text, |rest| rest.trim_start_matches(['=', ' ']))
 }
 
 /// Whether an `f64` would lose something of these digits: leading zeros, or the last of many.

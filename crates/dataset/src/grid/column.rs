@@ -91,7 +91,7 @@ impl Column {
         }
     }
 
-    /// Adds missing cells up to this many rows.
+    /// Adds missing cells, or drops the last ones, to have this many rows.
     pub fn pad(&mut self, rows: usize) {
         match self {
             Self::Text(text) => text.codes.resize(rows, MISSING),
@@ -178,8 +178,7 @@ impl Typed {
             self.strays.add(self.values.len(), &cell);
             self.is_contradicted = match self.notation {
                 Notation::Number(_) => {
-                    number::parse_either(number::bound(&cell).unwrap_or(&cell), Decimal::Point)
-                        .is_some()
+                    number::parse_either(number::unbounded(&cell), Decimal::Point).is_some()
                 }
                 _ => [date::DateFormat::DayFirst, date::DateFormat::MonthFirst]
                     .iter()

@@ -17,6 +17,8 @@ pub struct Grid {
     pub names: Vec<Name>,
     pub columns: Vec<Column>,
     pub rows: usize,
+    /// How many of the last rows only hold a place, in case more follow.
+    pub empty_tail: usize,
     pub places: Places,
     pub repairs: Repairs,
     pub warnings: Vec<Warning>,
@@ -40,6 +42,7 @@ impl Grid {
             columns: vec![Column::default(); names.len()],
             names,
             rows: 0,
+            empty_tail: 0,
             places: Places { word: place, jumps: Vec::new() },
             repairs: Repairs::default(),
             warnings: Vec::new(),
@@ -70,7 +73,15 @@ impl Grid {
         for (repair, (count, places)) in sibling.repairs.0 {
             self.repairs.add_all(repair, count, &places);
         }
+        let is_all_empty = sibling.empty_tail == sibling.rows;
+        self.empty_tail = sibling.empty_tail + if is_all_empty { self.empty_tail } else { 0 };
         self.rows += sibling.rows;
+    }
+
+    pub fn without_empty_tail(mut self) -> Self {
+        self.rows -= std::mem::take(&mut self.empty_tail);
+        self.columns.iter_mut().for_each(|column| column.pad(self.rows));
+        self
     }
 
     pub fn check_size(&self, limits: &Limits) -> Result<(), Error> {

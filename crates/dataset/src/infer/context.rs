@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::Distinct;
 use crate::cell::date::DateFormat;
-use crate::cell::number::Decimal;
+use crate::cell::number::{Decimal, unbounded};
 use crate::error::{counted, listed, quoted};
 use crate::grid::{Custom, Examples, Places};
 use crate::options::Settings;
@@ -76,7 +76,7 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     /// "`1,234` on line 2".
     pub fn locate(&self, level: &str, context: &Context) -> String {
-        let cells = self.distinct.examples(|at| self.distinct.levels.get(at) == level);
+        let cells = self.distinct.examples(|at| unbounded(self.distinct.levels.get(at)) == level);
         format!(
             "{} on {}",
             quoted(level),

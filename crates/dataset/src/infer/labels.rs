@@ -87,7 +87,7 @@ pub fn merge_variants(name: &str, distinct: &mut Distinct, context: &mut Context
         for &at in members.iter().filter(|&&at| at != commonest) {
             // Nobody types `mW` for `MW` by a slip.
             let is_symbol = |label: &str| {
-                label.len() <= 3
+                label.len() == 2
                     && label.starts_with(char::is_lowercase)
                     && label.contains(char::is_uppercase)
             };

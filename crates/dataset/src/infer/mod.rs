@@ -77,7 +77,7 @@ pub fn type_early(grid: &mut Grid, settings: &Settings, keep_as_text: &[usize]) 
 
 /// Makes the table from a grid that is complete.
 pub fn finish(grid: Grid, settings: &Settings, format: Format) -> Result<Parsed, Error> {
-    let Grid { names, columns, rows, places, repairs, mut warnings, custom } = grid;
+    let Grid { names, columns, rows, places, repairs, mut warnings, custom, .. } = grid;
     if rows == 0 {
         return Err(Error::invalid("no_rows", "the file has no rows of data"));
     }
@@ -283,7 +283,7 @@ fn finish_typed(
     typed: Typed,
     context: &mut Context,
 ) -> Result<(Reading, Cells), Error> {
-    let Typed { notation, mut values, strays, .. } = typed;
+    let Typed { mut notation, mut values, strays, .. } = typed;
     let kind = if matches!(notation, Notation::Date(_)) {
         ColumnType::Datetime
     } else {
@@ -301,6 +301,12 @@ fn finish_typed(
     }
     if filled.next().is_none() && !context.trained.contains_key(name) {
         return Ok((Reading::new(name, ColumnType::Empty), Cells::Empty));
+    }
+    // A format that holds numbers as such has no place for their unit.
+    if let (Notation::Number(own), Some(Notation::Number(trained))) =
+        (&mut notation, context.trained.get(name).map(|reading| &reading.notation))
+    {
+        own.unit.clone_from(&trained.unit);
     }
     values.shrink_to_fit();
     Ok((Reading { notation, ..Reading::new(name, kind) }, Cells::Numbers(values)))
@@ -341,7 +347,7 @@ fn finish_text(
     if kind == ColumnType::Empty {
         return Ok((reading, Cells::Empty));
     }
-    if let Some(trained) = trained.filter(|trained| is_used_as_labels(trained)) {
+    if let Some(trained) = trained.filter(|trained| trained.kind == ColumnType::Category) {
         labels::respell(&mut distinct, trained, &reading);
         // The labels are now the training file's, and so is the way to get numbers from them.
         reading.notation = trained.notation.clone();

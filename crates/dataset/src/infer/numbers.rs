@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::distinct::Respelling;
+use super::strays::MOST_CLASSES;
 use super::{Choice, Context, Distinct, Subject, Tally};
 use crate::Error;
 use crate::cell::missing::is_missing_value;
@@ -32,8 +33,11 @@ impl Survey {
     pub fn of(distinct: &Distinct, must: bool) -> Option<Self> {
         let mut survey = Self::default();
         let mut units: HashMap<&str, usize> = HashMap::default();
+        // Among a few classes, `<18` and `>3` are more of them.
+        let takes_bounds = must || distinct.levels.len() > 2 * MOST_CLASSES;
+        let bare = |level| if takes_bounds { number::unbounded(level) } else { level };
         let mut note = |level, count| {
-            let Some(number) = survey.note(level, count) else { return false };
+            let Some(number) = survey.note(bare(level), count) else { return false };
             if !number.unit.is_empty() {
                 *units.entry(number.unit).or_default() += count;
             }
@@ -52,7 +56,7 @@ impl Survey {
                 unit: survey.unit.clone(),
                 ..NumberFormat::default()
             };
-            Tally::of(distinct, |level, _| read(level, &format).is_some())?;
+            Tally::of(distinct, |level, _| read(bare(level), &format).is_some())?;
         }
         Some(survey)
     }
@@ -165,15 +169,15 @@ pub fn values(subject: &Subject, format: &NumberFormat, context: &mut Context) -
     };
     let read = |level| read(level, format).filter(|_| !(is_forced && has_other_mark(level)));
     let levels = distinct.levels.iter();
-    let numbers: Vec<_> = levels.map(|level| read(number::bound(level).unwrap_or(level))).collect();
+    let numbers: Vec<_> = levels.map(|level| read(number::unbounded(level))).collect();
     let cells_where = |is_picked: &dyn Fn(&str, Number) -> bool| {
         distinct
             .examples(|at| numbers[at].is_some_and(|one| is_picked(distinct.levels.get(at), one)))
     };
 
-    let bounds = cells_where(&|level, _| number::bound(level).is_some());
+    let bounds = cells_where(&|level, _| number::unbounded(level) != level);
     context.warn("bounds", name, &bounds, "read as the bound itself");
-    let remarked = cells_where(&|level, _| has_other_mark(number::bound(level).unwrap_or(level)));
+    let remarked = cells_where(&|level, _| has_other_mark(number::unbounded(level)));
     context.warn("mixed_decimal_marks", name, &remarked, "read with the other decimal mark");
     // A workbook stores 80% as 0.8.
     let is_fraction = |number: &Number| number.unit.is_empty() && number.value.abs() <= 1.0;

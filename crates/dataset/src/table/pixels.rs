@@ -139,6 +139,12 @@ impl Span {
         }
     }
 
+    /// Whether the values are fractions of 1 or bytes, beyond doubt.
+    pub fn is_plainly_usual(&self) -> bool {
+        let range = self.range();
+        range == PixelFormat::UNIT || (range == PixelFormat::BYTES && self.extent().are_whole)
+    }
+
     /// Whether values like these could have been read with `range`, give or take half of it.
     pub fn suits(&self, [low, high]: [f32; 2]) -> bool {
         let (Extent { lowest, highest, are_whole, .. }, slack) =

@@ -46,6 +46,11 @@ impl Reading {
         Self { name: name.into(), kind, notation, spellings: Vec::new(), gaps_were_na: false }
     }
 
+    /// Has the cells read as they are written. Its labels still tell a last row from a total.
+    pub fn make_text(&mut self) {
+        (self.kind, self.notation) = (ColumnType::Text, Notation::Words);
+    }
+
     /// Of a column of images.
     pub fn pixel_format(&self) -> Option<PixelFormat> {
         if let Notation::Pixels(format) = self.notation { Some(format) } else { None }
@@ -88,7 +93,7 @@ impl Reading {
             Notation::Number(format) => format.decimal.unwrap_or(Decimal::Point),
             _ => Decimal::Point,
         };
-        let number = number::parse_either(number::bound(label).unwrap_or(label), decimal);
+        let number = number::parse_either(number::unbounded(label), decimal);
         let number = number.map(|number| number.value);
         number.or_else(|| date::parse(label, &DateFormat::Plain)).unwrap_or(f64::NAN)
     }

@@ -86,6 +86,16 @@ fn a_limit_of_detection_is_its_number_even_far_down_a_file() {
 }
 
 #[test]
+fn bounds_are_numbers_among_measures_and_labels_among_classes() {
+    let cell = |row: usize| {
+        if row.is_multiple_of(3) { format!("<0.{}", row % 5 + 1) } else { row.to_string() }
+    };
+    assert_eq!(kinds(&read(column_file("v", &(0..200).map(cell).collect::<Vec<_>>())))[0], Number);
+    let classes = ["<5", ">5", "<5", "5"];
+    check_column(&classes, Category, json!(classes), &[]);
+}
+
+#[test]
 fn a_few_numbers_among_labels_do_not_erase_them() {
     let cell = |row: usize| match row % 40 {
         0 => row.to_string(),

@@ -115,5 +115,7 @@ fn stray_quotes_that_would_swallow_rows_are_refused() {
     let file = "a,note,b\n1,x,2\n3,\"big,4\n5,y,6\n7,small\",8\n9,z,10\n";
     let error = try_read(file, &ReadOptions::default()).unwrap_err();
     assert_eq!(error.code, "unclosed_quote");
+    let address = "name,address,sum\nAl,Hull,1\nBob,\"12 High St,\nLeeds, UK\",5\nCy,York,2\n";
+    assert_eq!(read(address).table.rows(), 3);
     assert!(error.detail.contains("line 3") && error.detail.contains("line 5"), "{error}");
 }

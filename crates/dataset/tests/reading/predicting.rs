@@ -97,6 +97,8 @@ fn no_row_loses_its_place() {
         json!([null, "good", null, "average"])
     );
     assert_eq!(rows(&used, "k,x\ngood,1\npoor,3\nTotal,4\n"), json!(["good", "poor"]));
+    let padded = format!("k,x\ngood,1\n{}", ",\n".repeat(500_000));
+    assert_eq!(first_column(&read_as(training, &used, &padded)), json!(["good"]));
     assert_eq!(rows(&used[1..], "x\n1\n\n3\n\n"), json!([1, null, 3]));
 }
 
@@ -126,6 +128,7 @@ fn percentages_and_fractions_are_put_as_training_had_them() {
     let used = [(0, Number)];
     assert_eq!(first_column(&read_as("p\n0.25\n0.9\n", &used, "p\n80%\n")), json!([0.8]));
     assert_eq!(first_column(&read_as("p\n25\n90\n", &used, "p\n80%\n")), json!([80]));
+    assert_eq!(first_column(&read_as("p;q\n2,5;1\n", &used, "p;q\n<1,250;3\n")), json!([1.25]));
     let workbook = try_read_as("share\n25%\n90%\n", &used, fixture("shares.xlsx")).unwrap();
     assert_eq!(first_column(&workbook), json!([50, 75]));
 }

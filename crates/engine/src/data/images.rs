@@ -18,6 +18,8 @@ pub struct ImageEncoder {
     /// The column of images, or a column for each pixel and channel.
     pub readings: Vec<Reading>,
     pub format: PixelFormat,
+    /// The digest of the table that `format` was fitted to.
+    source: String,
 }
 
 impl ImageEncoder {
@@ -29,15 +31,16 @@ impl ImageEncoder {
         rows: &[u32],
     ) -> Result<Self, Error> {
         let (columns, readings): (Vec<_>, Vec<_>) = selected.into_iter().unzip();
+        let source = table.digest()?;
         if let Some(own) = table.pixel_format() {
-            return Ok(Self { readings, format: PixelFormat { shape, ..own } });
+            return Ok(Self { readings, source, format: PixelFormat { shape, ..own } });
         }
         let mut span = Span::EMPTY;
         for column in columns {
             let values = table.numbers(column)?;
             rows.iter().for_each(|&row| span.add(values[row as usize] as f32));
         }
-        Ok(Self { readings, format: PixelFormat { shape, range: span.range() } })
+        Ok(Self { readings, source, format: PixelFormat { shape, range: span.range() } })
     }
 
     /// Writes `rows` of `table` to the records from `first_record` on.
@@ -51,9 +54,7 @@ impl ImageEncoder {
         let (mut warnings, bytes) = (Vec::new(), self.format.bytes());
         if let Some(own) = table.pixel_format().filter(|_| matches!(self.format.shape[2], 1 | 3)) {
             if own.has_usual_range() != self.format.has_usual_range() {
-                let detail =
-                    self.other_range(own.range) + ". Each range was taken for black to white.";
-                warnings.push(Warning::new("other_pixel_range", detail));
+                warnings.push(self.rescaled(own.range));
             }
             for (record, &row) in (first_record..).zip(rows) {
                 table.copy_image(
@@ -85,15 +86,22 @@ impl ImageEncoder {
         };
         let (span, warnings) = write(self.format)?;
         // A split of the training file is in its range, whatever the odd pixel says.
-        if rows.len() < table.rows() || span.suits(self.format.range) {
+        if span.suits(self.format.range) || table.digest()? == self.source {
             return Ok(warnings);
         }
         let own = PixelFormat { range: span.range(), ..self.format };
-        if own.has_usual_range() && self.format.has_usual_range() {
-            return Ok(write(own)?.1);
+        if span.is_plainly_usual() && self.format.has_usual_range() {
+            let (_, mut warnings) = write(own)?;
+            warnings.push(self.rescaled(own.range));
+            return Ok(warnings);
         }
         let detail = self.other_range(own.range) + "; scale them as in training";
         Err(Error::at("rows", "other_pixel_range", detail))
+    }
+
+    fn rescaled(&self, range: [f32; 2]) -> Warning {
+        let detail = self.other_range(range) + ". Each range was taken for black to white.";
+        Warning::new("other_pixel_range", detail)
     }
 
     fn other_range(&self, [low, high]: [f32; 2]) -> String {

@@ -77,6 +77,7 @@ fn read_from<R: Read + Send>(
             let mut part = pattern.sibling(capacity);
             rows.read(&chunk, &mut part).map(|()| part)
         })
+        .map(Grid::without_empty_tail)
     })?;
     let (delimiter, has_header) = found.get();
     (parsed.format.delimiter, parsed.format.header) = (Some(delimiter.name()), Some(has_header));

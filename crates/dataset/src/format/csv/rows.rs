@@ -93,6 +93,8 @@ impl Rows<'_> {
             column.push(cell);
         }
         grid.end_row(record.line);
+        let is_filler = !self.expected.is_empty() && !record.has_quotes && record.is_blank();
+        grid.empty_tail = if is_filler { grid.empty_tail + 1 } else { 0 };
         Ok(())
     }
 
@@ -151,12 +153,14 @@ impl Rows<'_> {
     /// Refuses a record each of whose lines would by itself be a row, with values in their columns.
     fn refuse_if_rows(&self, record: &Record, delimiter: char) -> Result<(), Error> {
         let text = record.cells.join(&delimiter.to_string());
-        let fits = |(cell, &kind): (&str, &Kind)| !kind.is_value() || Kind::of(cell) != Kind::Word;
         let is_row = |line: &str| {
+            let cells = line.split(delimiter).zip(&self.kinds).filter(|(_, kind)| kind.is_value());
+            let found: Vec<Kind> = cells.map(|(cell, _)| Kind::of(cell)).collect();
             line.split(delimiter).count() == self.kinds.len()
-                && line.split(delimiter).zip(&self.kinds).all(fits)
+                && found.iter().any(|kind| kind.is_value())
+                && !found.contains(&Kind::Word)
         };
-        if !(self.kinds.iter().any(|kind| kind.is_value()) && text.lines().all(is_row)) {
+        if !text.lines().all(is_row) {
             return Ok(());
         }
         let (first, last) = (record.line, record.line + record.inner_lines);

@@ -41,7 +41,8 @@ pub fn scan(text: &TextInput, settings: &Settings, keep_as_text: &[usize]) -> Op
     first.type_columns();
     let grid = std::mem::replace(&mut first.grid, Grid::new(Vec::new(), "line"));
     let rest = parallel::read_rest(grid, chunks, settings.limits, |chunk, pattern| {
-        let part = read(&chunk, first.sibling(pattern.sibling(chunk.lines)), longest_line);
+        let capacity = chunk.lines.min(chunk.text.len() / pattern.columns.len().max(1));
+        let part = read(&chunk, first.sibling(pattern.sibling(capacity)), longest_line);
         let part = part.and_then(|part| part.into_rows_like(&first));
         part.ok_or_else(|| Error::invalid("invalid_json", "the rows are not all alike"))
     });
