@@ -106,7 +106,8 @@ impl Work {
             (Self::Job, epoch @ 1..) => losses(client, path, epoch).await,
             _ => None,
         };
-        let eta_s = progress["eta_s"].as_f64().filter(|_| phase == Phase::Training);
+        let eta_s =
+            progress["eta_s"].as_f64().filter(|&eta_s| phase == Phase::Training || eta_s > 0.0);
         let count = format!("{unit} {done}{of_total}");
         State { phase: phase.as_str(), done, total, count, eta_s, detail }
     }

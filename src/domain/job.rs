@@ -83,7 +83,7 @@ pub struct Progress {
     /// The last epoch whose metrics can be read.
     pub epoch: u32,
     pub epochs: u32,
-    /// Seconds of training left, if it does not stop early.
+    /// Seconds left of training, or then of the probe, if that does not stop early.
     pub eta_s: Option<f64>,
 }
 

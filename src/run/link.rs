@@ -68,6 +68,10 @@ impl Link {
         (report.phase, report.eta_s) = (Some(Phase::Diagnosing), Some(0.0));
     }
 
+    pub fn expect_end_in(&self, eta_s: f64) {
+        self.outbox.lock().report.eta_s = Some(eta_s);
+    }
+
     /// Returns whether a checkpoint is due.
     pub fn push_epoch(&self, metrics: EpochMetrics, eta_s: f64) -> bool {
         let mut outbox = self.outbox.lock();

@@ -62,9 +62,7 @@ impl Work {
             };
 
             epoch = metrics.epoch;
-            let n_epochs_left = spec.optimizer.epochs.saturating_sub(epoch);
-            let eta_s = metrics.elapsed_s / f64::from(epoch) * f64::from(n_epochs_left);
-            let eta_s = eta_s.min(time_limit_s - metrics.elapsed_s).max(0.0);
+            let eta_s = trainer.eta_s().min(time_limit_s - metrics.elapsed_s).max(0.0);
             lowest_loss = lowest_loss.min(metrics.validation.as_ref().map_or(0.0, Scores::cost));
             if link.push_epoch(metrics, eta_s) {
                 link.push_checkpoint(epoch, || trainer.checkpoint());
@@ -81,8 +79,9 @@ impl Work {
     pub fn probe(&self, trained: &Trained) -> Option<Probe> {
         let interrupt = || self.must_leave() || self.link.stop().is_some();
         let threads = self.shared.threads(&self.spec);
+        let (spec, on_eta) = (&self.spec, |eta_s| self.link.expect_end_in(eta_s));
         let probe =
-            || fitwell_engine::probe(&self.spec, &self.sources, trained, threads, &interrupt);
+            || fitwell_engine::probe(spec, &self.sources, trained, threads, &interrupt, &on_eta);
         // A panic has already been logged by the hook.
         catch_unwind(AssertUnwindSafe(probe)).ok()?.unwrap_or_else(|error| {
             tracing::warn!(cause = error.detail, "the probe failed");

@@ -198,6 +198,20 @@ fn pixel_columns_from_0_to_1_are_those_from_0_to_255_and_others_are_refused() {
 }
 
 #[test]
+fn a_long_probe_tells_how_long_it_may_take() {
+    let server = Server::start();
+    let changes = json!({"optimizer": {"epochs": 1}, "diagnosis": {"reference": "auto"}});
+    let job =
+        server.submit(&with(small_conv(&server.upload(zipped(bars(12_000, 250, 1)))), changes));
+    eventually(|| {
+        let job = server.get(&path(&job, "")).ok();
+        assert!(job["finished_at"].is_null(), "it ended untold");
+        let progress = &job["progress"];
+        (progress["phase"] == "diagnosing" && progress["eta_s"].as_f64() > Some(0.0)).then_some(())
+    });
+}
+
+#[test]
 fn a_study_runs_on_images() {
     let server = Server::start();
     let job = with(

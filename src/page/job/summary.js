@@ -49,7 +49,7 @@ export function jobHeading(job, nameOf) {
 /** @param {Job} job */
 export function jobProgress({ progress: { phase, epoch, epochs, eta_s } }) {
   const left = eta_s ? `, at most ${duration(eta_s)} left` : "";
-  const text = PHASES[phase] ?? `Epoch ${count(epoch)} of ${count(epochs)}${left}`;
+  const text = (PHASES[phase] ?? `Epoch ${count(epoch)} of ${count(epochs)}`) + left;
   const bar = progress(text, epoch, phase === "training" ? epochs : null);
   return h("div", { class: "empty" }, bar, hint("The verdict comes once training has ended."));
 }

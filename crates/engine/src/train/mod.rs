@@ -140,6 +140,12 @@ impl Trainer {
         self.progress.elapsed_s
     }
 
+    /// The time left at the pace so far, if it does not stop early. At least one epoch has run.
+    pub fn eta_s(&self) -> f64 {
+        let n_left = self.recipe.spec.optimizer.epochs.saturating_sub(self.epochs_run());
+        self.elapsed_s() / f64::from(self.epochs_run()) * f64::from(n_left)
+    }
+
     fn epochs_run(&self) -> u32 {
         self.progress.curve.len() as u32
     }

@@ -54,14 +54,16 @@ struct Contender {
 }
 
 /// Trains the probe for `spec`, whose own run is `trained`. `None`: it was interrupted.
+/// `on_eta` is told now and then how many seconds its longest part may still take.
 pub fn probe(
     spec: &Spec,
     sources: &Sources,
     trained: &Trained,
     threads: usize,
     interrupt: Interrupt,
+    on_eta: &(dyn Fn(f64) + Sync),
 ) -> Result<Option<Probe>, Error> {
-    let panel = Panel { spec, sources, trained, interrupt };
+    let panel = Panel { spec, sources, trained, interrupt, on_eta };
     let contenders = panel.train_all(threads)?;
     Ok(blend(contenders, &trained.model.scorer, &trained.evidence.data).filter(|_| !interrupt()))
 }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{Contender, Example, trees, unseen};
 use crate::data::{Data, Sources, prepare};
 use crate::error::listed;
-use crate::spec::{Request, Spec, merge};
+use crate::spec::{Preset, Request, Spec, merge};
 use crate::team::Team;
 use crate::{Error, Interrupt, StoppedBy, Trained, Trainer, plan};
 
@@ -32,6 +32,7 @@ pub struct Panel<'a> {
     pub sources: &'a Sources,
     pub trained: &'a Trained,
     pub interrupt: Interrupt<'a>,
+    pub on_eta: &'a (dyn Fn(f64) + Sync),
 }
 
 /// A small network's L1 penalty is `l1`/√rows, the rate at which chance correlations shrink.
@@ -220,6 +221,9 @@ impl Panel<'_> {
                 return trainer.finish(stopped_by, threads).ok();
             }
             trainer.epoch(threads, self.interrupt).ok()??;
+            if spec.preset == Preset::Tuned {
+                (self.on_eta)(trainer.eta_s());
+            }
         }
     }
 }
