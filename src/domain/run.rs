@@ -60,7 +60,10 @@ pub struct Report {
 
 impl Report {
     pub fn is_empty(&self) -> bool {
-        self.phase.is_none() && self.epochs.is_empty() && self.checkpoint.is_none()
+        self.phase.is_none()
+            && self.epochs.is_empty()
+            && self.checkpoint.is_none()
+            && self.eta_s.is_none()
     }
 }
 

@@ -23,7 +23,7 @@ const ENDINGS = {
 const PHASES = {
   queued: "Waiting for a worker…",
   preparing: "Splitting and encoding the rows…",
-  diagnosing: "Measuring what can be reached on these rows…",
+  diagnosing: "Measuring what can be reached on these rows",
 };
 
 /** @type {(job: Job, nameOf: (dataset: string) => string) => HTMLElement} */
