@@ -91,6 +91,9 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         {
             " These rows are too few or too noisy to tell whether it also underfits."
         }
+        (Verdict::Overfit, ReferenceSource::Probe | ReferenceSource::Study, Level::Unknown) => {
+            " These rows are too few or too noisy to tell whether other settings can do better, or only more data."
+        }
         (Verdict::GoodFit, ..) if gaps.variance.value > Some(gaps.losses.train / 2.0) => {
             " Beside that gain, the gap between training and new rows is small."
         }
