@@ -63,6 +63,7 @@ pub struct Number<'a> {
     pub unit: &'a str,
 }
 
+/// A file whose only special character is `£` passes for Central European, where that byte is `Ł`.
 const CURRENCIES: &[&str] = &[
     "$", "€", "£", "¥", "￥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "₦", "₴", "฿", "¢", "US$", "R$",
     "A$", "C$", "AU$", "CA$", "NZ$", "HK$", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD",
@@ -70,7 +71,7 @@ const CURRENCIES: &[&str] = &[
     "Ł",
 ];
 
-/// A file whose only special character is `£` passes for Central European, where that byte is `Ł`.
+/// Spellings that may stand for one another.
 const SAME_UNITS: &[&[&str]] = &[
     &["£", "GBP", "Ł"],
     &["$", "US$", "USD"],

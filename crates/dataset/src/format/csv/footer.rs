@@ -11,6 +11,9 @@ use crate::grid::Repair;
 /// How many records from the end may be footer.
 pub const TAIL_RECORDS: usize = 400;
 
+/// A label that none of so many rows has is not one of theirs.
+const SURE_ROWS: usize = 100;
+
 const NOTE_STARTS: &[&str] = &[
     "source",
     "note",
@@ -127,11 +130,11 @@ fn is_one_more_row(record: &Record, column: usize, rows: &[Record]) -> bool {
         if !(low..=high).contains(&own) {
             return false;
         }
-        // Wide enough for rounding, and for the rows that came before these.
+        // Wide enough for rounding, and for a weighted mean.
         is_off_a_mean |=
             (own - values().sum::<f64>() / values().count() as f64).abs() > (high - low) / 10.0;
     }
-    are_words && labels.len() * 2 <= rows.len() && is_off_a_mean
+    are_words && rows.len() < SURE_ROWS && labels.len() * 2 <= rows.len() && is_off_a_mean
 }
 
 fn starts_like_note(record: &Record) -> bool {
