@@ -85,7 +85,7 @@ pub fn rival_of<'a>(member: &Member, members: &'a [Member]) -> Option<(&'a Membe
             && job.spec.class_weights == own.spec.class_weights
             && other.diagnosis.as_ref()?.losses.train_dev.is_some()
                 == diagnosis.losses.train_dev.is_some();
-        Some((other, other.diagnosis.as_ref()?.held_out()?)).filter(|_| is_alike)
+        Some((other, other.diagnosis.as_ref()?.losses.held_out()?)).filter(|_| is_alike)
     };
     let (rival, lowest) = members.iter().filter_map(figure).min_by(|a, b| a.1.total_cmp(&b.1))?;
     let may_lower = match diagnosis.losses.reference {

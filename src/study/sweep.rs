@@ -109,7 +109,7 @@ fn next_lambda(base: &Base, members: &[Member]) -> Option<f64> {
     if overshoots || members.iter().any(|member| !member.status.has_ended()) {
         return None;
     }
-    let lowest = best(members)?.diagnosis.as_ref()?.held_out()?;
+    let lowest = best(members)?.diagnosis.as_ref()?.losses.held_out()?;
     let last = &members.last()?.diagnosis.as_ref()?.losses;
     let span = last.baseline - lowest;
     (span > 0.0 && last.train - lowest < UNDERFIT_SHARE * span).then_some(lambda)

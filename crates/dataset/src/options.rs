@@ -139,8 +139,8 @@ pub(crate) struct Settings<'a> {
     pub encoding: Option<&'static Encoding>,
     pub date_format: Option<DateFormat>,
     pub sheet: Option<&'a str>,
-    /// The text is a workbook's sheet, whose rows end at their last value.
-    pub is_sheet: bool,
+    /// If the text is a workbook's sheet, the cells of its widest row.
+    pub sheet_width: Option<usize>,
     pub expected: &'a [Reading],
     pub limits: &'a Limits,
     /// Where temporary files go, if not in the system's directory.
@@ -148,6 +148,10 @@ pub(crate) struct Settings<'a> {
 }
 
 impl<'a> Settings<'a> {
+    pub fn is_sheet(&self) -> bool {
+        self.sheet_width.is_some()
+    }
+
     pub fn new(
         options: &'a ReadOptions,
         limits: &'a Limits,
@@ -169,7 +173,7 @@ impl<'a> Settings<'a> {
                 DateFormat::named,
             )?,
             sheet: options.sheet.as_deref(),
-            is_sheet: false,
+            sheet_width: None,
             expected: &options.expected,
             limits,
             scratch,

@@ -181,7 +181,7 @@ pub fn values(subject: &Subject, format: &NumberFormat, context: &mut Context) -
     context.warn("mixed_decimal_marks", name, &remarked, "read with the other decimal mark");
     // A workbook stores 80% as 0.8.
     let is_fraction = |number: &Number| number.unit.is_empty() && number.value.abs() <= 1.0;
-    let are_fractions = context.settings.is_sheet
+    let are_fractions = context.settings.is_sheet()
         && subject.trained.is_some()
         && format.has_percentages()
         && numbers.iter().flatten().all(is_fraction);

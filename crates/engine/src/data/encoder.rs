@@ -158,25 +158,17 @@ impl Encoder {
             return Ok(Self { features, layout: RecordLayout::of_images(shape), images });
         }
         for (column, reading) in selected {
-            let mut range = None;
-            let steps = match reading.kind {
-                ColumnType::Category => category_steps(&table.labels_as(column, &reading)?, rows),
+            let (steps, range) = match reading.kind {
+                ColumnType::Category => {
+                    (category_steps(&table.labels_as(column, &reading)?, rows), None)
+                }
                 kind => {
-                    let values = table.numbers(column)?;
-                    let present = rows
-                        .iter()
-                        .map(|&row| values[row as usize])
-                        .filter(|value| !value.is_nan());
-                    let ends = present
-                        .map(|value| [value; 2])
-                        .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
-                    range = ends.filter(|_| kind == ColumnType::Number);
-                    number_steps(spec, &values, rows, kind == ColumnType::Datetime)
+                    number_steps(spec, &table.numbers(column)?, rows, kind == ColumnType::Datetime)
                 }
             };
             features.push(Feature {
+                range: range.filter(|_| reading.kind == ColumnType::Number),
                 reading,
-                range,
                 steps: steps.into_iter().map(|step| (0, step)).collect(),
             });
         }
@@ -279,7 +271,8 @@ pub fn find_features<'a>(
             |&column: &usize| is_image(table.columns()[column].kind) == is_image(reading.kind);
         match table.position(&reading.name).filter(is_alike) {
             Some(column) => {
-                found.push(check_notation(table, column, field, reading).map(|()| column)?)
+                check_notation(table, column, field, reading)?;
+                found.push(column);
             }
             None => missing.push(&reading.name),
         }

@@ -37,11 +37,17 @@ pub fn category_steps(labels: &Labels, rows: &[u32]) -> Vec<Step> {
     }]
 }
 
-pub fn number_steps(spec: &Spec, values: &[f64], rows: &[u32], is_datetime: bool) -> Vec<Step> {
+/// Also gives the lowest and highest value in `rows`, if they have any.
+pub fn number_steps(
+    spec: &Spec,
+    values: &[f64],
+    rows: &[u32],
+    is_datetime: bool,
+) -> (Vec<Step>, Option<[f64; 2]>) {
     let present: Vec<f64> =
         rows.iter().map(|&row| values[row as usize]).filter(|value| !value.is_nan()).collect();
     let Some(&first) = present.first() else {
-        return vec![Step::Scale { fill: 0.0, center: 0.0, factor: 0.0, squeeze: false }];
+        return (vec![Step::Scale { fill: 0.0, center: 0.0, factor: 0.0, squeeze: false }], None);
     };
     let (lowest, highest) = present
         .iter()
@@ -87,7 +93,7 @@ pub fn number_steps(spec: &Spec, values: &[f64], rows: &[u32], is_datetime: bool
     for period_s in CYCLES_S.into_iter().filter(|_| is_datetime).filter(is_learnable) {
         steps.extend([0.0, 0.25].map(|phase| Step::Cycle { period_s, phase }));
     }
-    steps
+    (steps, Some([lowest, highest]))
 }
 
 /// The population deviation. Dividing by the largest value first keeps the squares finite.

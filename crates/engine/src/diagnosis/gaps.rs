@@ -286,11 +286,6 @@ impl Gaps {
             },
         }
     }
-
-    /// The loss on unseen rows that are like the training rows.
-    pub fn held_out(&self) -> Option<f64> {
-        self.losses.train_dev.or(self.losses.validation)
-    }
 }
 
 /// The rows' scores under the training mean, or the (weighted) training prior.

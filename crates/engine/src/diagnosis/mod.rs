@@ -134,6 +134,13 @@ pub fn diagnose(spec: &Spec, trained: &Trained, probe: Option<&Probe>) -> Diagno
     }
 }
 
+impl Losses {
+    /// The loss on unseen rows that are like the training rows, on which the reference is measured.
+    pub fn held_out(&self) -> Option<f64> {
+        self.train_dev.or(self.validation)
+    }
+}
+
 impl fmt::Display for Verdict {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(formatter)

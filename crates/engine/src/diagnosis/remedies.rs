@@ -288,7 +288,7 @@ impl Advisor<'_> {
     /// Offers the best job that the probe knows of, if it did noticeably better than this one, and
     /// tells of a model that no job can be if that did noticeably better still.
     fn follow(&mut self, probe: &Probe, gaps: &Gaps) {
-        let Some(mut to_beat) = gaps.held_out() else { return };
+        let Some(mut to_beat) = gaps.losses.held_out() else { return };
         let examples = || probe.examples.iter();
         let job =
             examples().find(|one| one.job.as_ref().is_some_and(|job| !self.spec.trains_like(job)));

@@ -9,15 +9,8 @@ use crate::{Record, Trained};
 pub struct Rival {
     pub spec: Spec,
     pub record: Record,
-    /// Its [`Diagnosis::held_out`].
+    /// Its [`super::Losses::held_out`].
     pub held_out: f64,
-}
-
-impl Diagnosis {
-    /// The job's own figure on the rows that the reference is measured on.
-    pub fn held_out(&self) -> Option<f64> {
-        self.losses.train_dev.or(self.losses.validation)
-    }
 }
 
 /// Like [`diagnose`], but a reference is never above what `rival` reached. A rival alone makes no

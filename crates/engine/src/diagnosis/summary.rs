@@ -23,7 +23,7 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         DiagnosisMetric::ErrorRate => "error rate",
     };
     let (train, baseline) = (figure(gaps.losses.train), figure(gaps.losses.baseline));
-    let Some(held_out) = gaps.held_out().map(figure) else {
+    let Some(held_out) = gaps.losses.held_out().map(figure) else {
         return format!(
             "Training {metric} is {train}, against a baseline of {baseline}. With no validation rows, nothing shows how the model does on new ones."
         );

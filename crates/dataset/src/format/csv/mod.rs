@@ -30,14 +30,17 @@ const TOP_RECORDS: usize = 300;
 const TOP_CELLS: usize = 1 << 20;
 
 pub fn read(text: &TextInput, settings: &Settings) -> Result<Parsed, Error> {
-    read_from(|| Ok(text.reader()?), text.input.len(), None, settings)
+    read_from(|| Ok(text.reader()?), text.input.len(), settings)
 }
 
 /// A sheet that was written out with tabs, one line to a row, none wider than `width`.
 pub fn read_sheet(text: &Input, width: usize, settings: &Settings) -> Result<Parsed, Error> {
-    let settings =
-        Settings { delimiter: Some(Delimiter::Byte(b'\t')), is_sheet: true, ..settings.clone() };
-    let mut parsed = read_from(|| Ok(text.at(0)), text.len(), Some(width), &settings)?;
+    let settings = Settings {
+        delimiter: Some(Delimiter::Byte(b'\t')),
+        sheet_width: Some(width),
+        ..settings.clone()
+    };
+    let mut parsed = read_from(|| Ok(text.at(0)), text.len(), &settings)?;
     parsed.format.delimiter = None;
     Ok(parsed)
 }
@@ -45,7 +48,6 @@ pub fn read_sheet(text: &Input, width: usize, settings: &Settings) -> Result<Par
 fn read_from<R: Read + Send>(
     open: impl Fn() -> Result<R, Error>,
     file_bytes: u64,
-    sheet_width: Option<usize>,
     settings: &Settings,
 ) -> Result<Parsed, Error> {
     let found = Cell::new((Delimiter::None, false));
@@ -59,7 +61,7 @@ fn read_from<R: Read + Send>(
             .unwrap_or_else(|| sniff::detect(chunks.preview(), settings.limits.columns));
 
         let first = chunks.next().ok_or_else(empty_file)??;
-        let (mut grid, rows) = lay_out(&first, chunks.delimiter, sheet_width, settings)?;
+        let (mut grid, rows) = lay_out(&first, chunks.delimiter, settings)?;
         found.set((rows.delimiter, !rows.header.is_empty()));
         rows.read(&first, &mut grid)?;
         grid.check_size(settings.limits)?;
@@ -92,13 +94,12 @@ fn empty_file() -> Error {
 fn lay_out<'a>(
     chunk: &Chunk,
     delimiter: Delimiter,
-    sheet_width: Option<usize>,
     settings: &Settings<'a>,
 ) -> Result<(Grid, Rows<'a>), Error> {
     let limits = settings.limits;
-    let place = if sheet_width.is_some() { "row" } else { "line" };
-    let mut records = top_records(chunk, delimiter, sheet_width, settings)?;
-    let has_leftovers = sheet_width.is_none()
+    let place = if settings.is_sheet() { "row" } else { "line" };
+    let mut records = top_records(chunk, delimiter, settings)?;
+    let has_leftovers = !settings.is_sheet()
         && records.first().cloned().is_some_and(|mut first| first.drop_leftovers());
     if has_leftovers {
         records.iter_mut().for_each(|record| _ = record.drop_leftovers());
@@ -167,7 +168,7 @@ fn lay_out<'a>(
             kinds,
             header,
             first_line,
-            is_sheet: settings.is_sheet,
+            is_sheet: settings.is_sheet(),
             expected: settings.expected,
             has_leftovers,
             limits,
@@ -178,7 +179,6 @@ fn lay_out<'a>(
 fn top_records<'c>(
     chunk: &'c Chunk,
     delimiter: Delimiter,
-    sheet_width: Option<usize>,
     settings: &Settings,
 ) -> Result<Vec<Record<'c>>, Error> {
     let (mut records, mut cells) = (Vec::<Record>::new(), 0);
@@ -190,7 +190,7 @@ fn top_records<'c>(
             continue;
         }
         settings.limits.check_columns(record.cells.len())?;
-        record.cells.resize(sheet_width.unwrap_or(record.cells.len()), "".into());
+        record.cells.resize(settings.sheet_width.unwrap_or(record.cells.len()), "".into());
         cells += record.cells.len();
         let is_enough = (records.len() >= TOP_RECORDS || cells >= TOP_CELLS)
             && records.iter().filter(|record| !record.is_blank()).nth(1).is_some();
