@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import geometric_mean
@@ -26,6 +27,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
     for row in rows:
         print("| " + " | ".join(row) + " |", flush=True)
+
+
+def share(flags: Iterable[bool]) -> str:
+    counts = Counter(flags)
+    total = counts.total()
+    return f"{counts[True] / total:.1%} ({counts[True]} of {total})" if total else "–"
 
 
 def figure(value: float, digits: int = 3) -> str:

@@ -89,6 +89,21 @@ class Service:
             length = {"Content-Length": str(file.stat().st_size)}
             return _accepted(path, *self.send("POST", path, stream, length))
 
+    def dry_run(self, job: Json) -> Json:
+        return self.post("/v1/jobs?dry_run=true", job)
+
+    def shuffled(self, job: Json) -> Json:
+        """`job`, split by rows. A release that has no `split.by` does that anyway."""
+        split = job.get("split", {})
+        by_rows = job | {"split": split | {"by": "rows"}}
+        status, answer = self.send("POST", "/v1/jobs?dry_run=true", json.dumps(by_rows).encode())
+        is_unknown = status == 422 and json.loads(answer).get("field") == "split.by"
+        return job | {"split": split} if is_unknown else by_rows
+
+    def predict(self, job_id: str, file: bytes) -> Json:
+        path = f"/v1/jobs/{job_id}/predict"
+        return _accepted(path, *self.send("POST", path, file))
+
     def submit(self, job: Json) -> str:
         """Posts a job and returns its id."""
         return str(self.post("/v1/jobs", job)["id"])

@@ -20,8 +20,10 @@ def planted(service: Service, task: Task) -> dict[str, set[str]]:
         is_swapped = random.random(len(rows.y)) < share
         return replace(rows, y=np.where(is_swapped, random.permutation(rows.y), rows.y))
 
-    def found(rows: Rows, validation: Rows | None = None) -> set[str]:
+    def found(rows: Rows, validation: Rows | None = None, shuffle: bool = False) -> set[str]:
         job = base_job(task, service.upload(rows.to_csv())["id"]) | models(task)["sensible"]
+        if shuffle:
+            job = service.shuffled(job)
         if validation:
             job["split"]["validation_dataset"] = service.upload(validation.to_csv())["id"]
         return {finding["code"] for finding in diagnose(service, job)[1]["findings"]} & set(FAULTS)
@@ -30,7 +32,8 @@ def planted(service: Service, task: Task) -> dict[str, set[str]]:
     again = np.concatenate([np.arange(ROWS), np.arange(ROWS // 5)])
     return {
         "target_leakage": found(replace(clean, x=np.column_stack([clean.x, leak]))),
-        "duplicate_rows": found(replace(clean, x=clean.x[again], y=clean.y[again])),
+        # The default split keeps copies together, and then there is nothing to find.
+        "duplicate_rows": found(replace(clean, x=clean.x[again], y=clean.y[again]), shuffle=True),
         "distribution_mismatch": found(clean, relabelled(elsewhere, 0.4)),
         "no_signal": found(relabelled(clean, 1)),
         "none": found(clean, elsewhere),
