@@ -58,7 +58,7 @@ impl<C: Coordinator> Attempt<'_, C> {
         let is_cancelled = self.link.stop() == Some(StoppedBy::Cancelled);
         match work.spec.probe_key().filter(|_| !is_cancelled) {
             Some(_) => self.probe_and_conclude(&work, trained).await,
-            None => self.stage(&work, move |work| work.conclude(&trained, None).map(Some)).await,
+            None => self.stage(&work, move |work| work.conclude(&trained, None)).await,
         }
     }
 
@@ -75,14 +75,14 @@ impl<C: Coordinator> Attempt<'_, C> {
             if let Ok(Probing::Stored(bytes)) = probing
                 && let Ok(probe) = Probe::from_bytes(&bytes)
             {
-                return Ok((Some(work.conclude(&trained, Some(&probe))?), None));
+                return Ok((work.conclude(&trained, Some(&probe))?, None));
             }
             let probe = may_probe.then(|| work.probe(&trained)).flatten();
             if probe.is_none() && work.must_leave() {
                 return Ok((None, None));
             }
             let ending = work.conclude(&trained, probe.as_ref())?;
-            Ok((Some(ending), probe.map(|probe| Bytes::from(probe.to_bytes()))))
+            Ok((ending, probe.map(|probe| Bytes::from(probe.to_bytes()))))
         });
         let (ending, new_probe) = stage.await?;
         if let Some(probe) = new_probe {

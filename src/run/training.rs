@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use fitwell_engine::{Data, Probe, Record, Scores, Sources, Spec, StoppedBy, Trained, Trainer};
+use fitwell_engine::{
+    Data, Pilot, Probe, Record, Scores, Sources, Spec, StoppedBy, Trained, Trainer, cross_validate,
+    diagnose,
+};
 
 use super::Shared;
 use super::link::Link;
@@ -22,12 +25,20 @@ pub struct Work {
 impl Work {
     /// `None` if the run is to be left unfinished: the pool is stopping, or the lease has lapsed.
     pub fn train(&self, checkpoint: Option<Vec<u8>>) -> Result<Option<Trained>> {
-        let Self { shared, link, spec, .. } = self;
+        let (shared, link, started) = (&self.shared, &self.link, Instant::now());
+        let time_limit_s = self.spec.time_limit_s.unwrap_or(f64::INFINITY);
+        let pilot = self.pilot(time_limit_s / 2.0)?;
+        if self.must_leave() {
+            return Ok(None);
+        }
+        let (spec, time_limit_s) = match &pilot {
+            Some(pilot) => (&pilot.spec, time_limit_s - started.elapsed().as_secs_f64()),
+            None => (&self.spec, time_limit_s),
+        };
         let prepare = || fitwell_engine::prepare(spec, &self.sources);
         let data = shared.data.get_or_build(spec.data_key(), prepare)?;
         link.begin_training(data.train_rows() as u64);
-        let (mut trainer, mut epoch) = self.resume(data, checkpoint);
-        let time_limit_s = spec.time_limit_s.unwrap_or(f64::INFINITY);
+        let (mut trainer, mut epoch) = self.resume(spec, data, checkpoint);
         // Unknown after a checkpoint, and 0 clears every hurdle.
         let mut lowest_loss = if epoch == 0 { f64::INFINITY } else { 0.0 };
 
@@ -72,12 +83,26 @@ impl Work {
                 break trainer.stopped_by().unwrap_or(StoppedBy::Pruned);
             }
         };
-        Ok(Some(trainer.finish(stopped_by, shared.threads(spec))?))
+        let threads = shared.threads(spec);
+        Ok(Some(trainer.finish(stopped_by, threads)?.completed(pilot, threads)))
+    }
+
+    /// It gives the same each time, so a refit that resumes runs it again.
+    fn pilot(&self, time_limit_s: f64) -> Result<Option<Pilot>> {
+        let started = Instant::now();
+        let interrupt = || self.must_end() || started.elapsed().as_secs_f64() >= time_limit_s;
+        let threads = self.shared.threads(&self.spec);
+        Ok(fitwell_engine::pilot(&self.spec, &self.sources, threads, &interrupt)?)
+    }
+
+    /// Whether work beside the job's own epochs is to end at once.
+    fn must_end(&self) -> bool {
+        self.must_leave() || self.link.stop().is_some()
     }
 
     /// `None` if it was interrupted or failed. The diagnosis then does without a reference.
     pub fn probe(&self, trained: &Trained) -> Option<Probe> {
-        let interrupt = || self.must_leave() || self.link.stop().is_some();
+        let interrupt = || self.must_end();
         let threads = self.shared.threads(&self.spec);
         let (spec, on_eta) = (&self.spec, |eta_s| self.link.expect_end_in(eta_s));
         let probe =
@@ -89,14 +114,23 @@ impl Work {
         })
     }
 
-    pub fn conclude(&self, trained: &Trained, probe: Option<&Probe>) -> Result<Ending> {
+    /// `None` if the run is to be left unfinished.
+    pub fn conclude(&self, trained: &Trained, probe: Option<&Probe>) -> Result<Option<Ending>> {
+        // A study's jobs are many, and it compares them on one split.
+        let folds = probe.filter(|_| self.claim.study.is_none()).map(|probe| {
+            let (threads, interrupt) = (self.shared.threads(&self.spec), || self.must_end());
+            cross_validate(&self.spec, &self.sources, trained, probe, threads, &interrupt)
+        });
+        if matches!(folds, Some(None)) && self.must_leave() {
+            return Ok(None);
+        }
         let (model, result) = (Bytes::from(trained.model.to_bytes()), document(&trained.result)?);
         if matches!(self.link.stop(), Some(StoppedBy::Cancelled)) {
-            return Ok(Ending::Cancelled { model, result });
+            return Ok(Some(Ending::Cancelled { model, result }));
         }
-        let diagnosis = document(&fitwell_engine::diagnose(&self.spec, trained, probe))?;
+        let diagnosis = document(&diagnose(&self.spec, trained, probe, folds.flatten().as_ref()))?;
         let record = self.claim.study.map(|_| Record::of(trained).to_bytes().into());
-        Ok(Ending::Succeeded { model, result, diagnosis, record })
+        Ok(Some(Ending::Succeeded { model, result, diagnosis, record }))
     }
 
     pub fn must_leave(&self) -> bool {
@@ -105,8 +139,8 @@ impl Work {
 
     /// The trainer, and the epochs behind it. Training from the start gives the same results as
     /// resuming, so a checkpoint that cannot be read only costs time.
-    fn resume(&self, data: Arc<Data>, checkpoint: Option<Vec<u8>>) -> (Trainer, u32) {
-        match checkpoint.map(|bytes| Trainer::resume(&self.spec, data.clone(), &bytes)) {
+    fn resume(&self, spec: &Spec, data: Arc<Data>, checkpoint: Option<Vec<u8>>) -> (Trainer, u32) {
+        match checkpoint.map(|bytes| Trainer::resume(spec, data.clone(), &bytes)) {
             Some(Ok(trainer)) => {
                 tracing::info!(epoch = self.claim.checkpoint_epoch, "resuming from a checkpoint");
                 return (trainer, self.claim.checkpoint_epoch);
@@ -114,6 +148,6 @@ impl Work {
             Some(Err(error)) => tracing::warn!(cause = error.detail, "ignoring a checkpoint"),
             None => {}
         }
-        (Trainer::new(&self.spec, data), 0)
+        (Trainer::new(spec, data), 0)
     }
 }

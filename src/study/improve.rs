@@ -119,6 +119,11 @@ fn untried(base: &Base, patient: &Member, members: &[Member], round: u32) -> Opt
     };
     patient.diagnosis.as_ref()?.remedies.iter().find_map(|remedy| {
         let mut body = remedy.job.clone()?;
+        // A job on other rows or in other units could not be compared with the rest.
+        let patients = json!(patient.job.as_ref()?.spec);
+        if ["split", "target_transform"].iter().any(|name| body[name] != patients[name]) {
+            return None;
+        }
         for name in INHERITED {
             body[name] = inherited[name].clone();
         }

@@ -19,7 +19,7 @@ use fitwell_engine::{Plan, Record, Spec};
 pub use request::{Design, StudySpec};
 pub use results::{StudyResult, rival_of};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::domain::{Member, Problem, Proposal, Result, Status};
 
@@ -118,6 +118,9 @@ impl Base {
     /// The job with each dotted path set to its value.
     fn with<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Value)>) -> Proposal {
         let mut proposal = Proposal { body: self.body.clone(), ..Proposal::default() };
+        // What was settled for the study holds for all its jobs, even across an upgrade.
+        set_at(&mut proposal.body, "split.by", json!(self.spec.split.by));
+        set_at(&mut proposal.body, "task", json!(self.spec.task));
         for (path, value) in changes {
             set_at(&mut proposal.body, path, value.clone());
             proposal.changes.insert(path.to_owned(), value);
@@ -154,7 +157,7 @@ impl Base {
 
 /// The value at a dotted path, or `null`.
 fn setting(spec: &Spec, path: &str) -> Value {
-    let spec = serde_json::json!(spec);
+    let spec = json!(spec);
     path.split('.').fold(&spec, |value, name| &value[name]).clone()
 }
 

@@ -13,6 +13,7 @@ mod table;
 
 use std::path::Path;
 
+pub use cell::label::{side_named, words};
 pub use cell::missing::ALWAYS_MISSING;
 pub use error::{Error, ErrorKind, Warning, counted, listed, quoted};
 use format::Input;
@@ -21,6 +22,7 @@ use options::Settings;
 pub use options::{Format, Limits, ReadOptions};
 pub use table::{ColumnProfile, ColumnType, Labels, MISSING, Reading, Table, Values};
 pub use table::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
+pub use table::{is_key_name, is_measure_name};
 
 /// A file as it was understood.
 #[derive(Debug)]

@@ -14,14 +14,17 @@ mod network;
 mod plan;
 mod preview;
 mod random;
+mod refit;
 mod score;
 pub mod spec;
+mod survey;
 mod team;
 mod train;
 
 pub use data::{Data, Sources, prepare};
 pub use diagnosis::{
-    Diagnosis, Probe, Remedy, Rival, Verdict, Z_90, diagnose, diagnose_beside, probe,
+    Diagnosis, Folds, Probe, Remedy, Rival, Verdict, Z_90, cross_validate, diagnose,
+    diagnose_beside, probe,
 };
 pub use error::{Error, did_you_mean};
 pub use fitwell_dataset::Warning;
@@ -29,6 +32,7 @@ pub use kernel::peak_gflops;
 pub use model::{CleanRows, EvaluateOptions, Evaluation, Fit, Model, Predictions};
 pub use plan::{Plan, plan};
 pub use preview::augmented_sheet;
+pub use refit::{Pilot, pilot};
 pub use score::Scores;
 pub use spec::{DatasetIds, Request, Spec};
 pub use train::{EpochMetrics, Interrupt, JobResult, Record, StoppedBy, Trained, Trainer};

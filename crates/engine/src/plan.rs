@@ -14,9 +14,10 @@ use crate::error::listed;
 use crate::kernel::Backend;
 use crate::network::{Architecture, Head, RecordLayout};
 use crate::spec::{
-    Conv, DataShape, EarlyStopping, ModelSettings, Penalty, Precision, Regularization, Request,
-    Spec, digest,
+    Conv, DataShape, EarlyStopping, ModelSettings, Penalty, Precision, Preset, Regularization,
+    Request, Spec, digest,
 };
+use crate::survey::Survey;
 use crate::{Error, Warning, train};
 
 /// A class with fewer rows than this cannot be on every side of a split.
@@ -48,25 +49,47 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
     draft.check_for_features()?;
     let target = Target::new(&draft, sources)?;
     let labels = target.labels(table, "target")?.values;
+    let survey = Survey::of(&draft, table, &labels)?;
+    let request = &survey.complete(request, &draft, table, &labels, &mut warnings)?;
+    let draft = Spec { task: draft.task, ..request.draft.clone() };
+    plan_settled(request, draft, sources, &target, &labels, warnings)
+}
+
+/// The spec of a request whose task and split come from one that was planned.
+pub(crate) fn resolve(request: &Request, sources: &Sources) -> Result<Spec, Error> {
+    let target = Target::new(&request.draft, sources)?;
+    let labels = target.labels(&sources.main, "target")?.values;
+    Ok(plan_settled(request, request.draft.clone(), sources, &target, &labels, Vec::new())?.spec)
+}
+
+fn plan_settled(
+    request: &Request,
+    draft: Spec,
+    sources: &Sources,
+    target: &Target,
+    labels: &[f64],
+    mut warnings: Vec<Warning>,
+) -> Result<Plan, Error> {
+    let table = &*sources.main;
     let selected = features::select(&draft, table, &mut warnings)?;
     let mut rows = table.rows();
     for (field, upload) in sources.with_fields() {
-        let labelled_rows = check_upload(field, upload, &target, &selected, &mut warnings)?;
+        let labelled_rows = check_upload(field, upload, target, &selected, &mut warnings)?;
         rows += if field == "split.validation_dataset" { labelled_rows } else { 0 };
     }
 
-    let mut parts = split(&draft, table, &labels, &mut warnings)?;
+    let mut parts = split(&draft, table, labels, &mut warnings)?;
     let numbers =
         selected.iter().filter(|(_, reading)| reading.kind != ColumnType::Category).count();
     let shape =
         DataShape { train_rows: parts.train.len(), numbers, image_work: image_work(&draft) };
     let mut spec = request.resolve(&draft, &shape)?;
     if spec.stops_on_train_dev() != draft.stops_on_train_dev() {
-        parts = split(&spec, table, &labels, &mut Vec::new())?;
+        parts = split(&spec, table, labels, &mut Vec::new())?;
     }
     spec.check_for_task()?;
-    check_labels(&mut spec, &target, &labels, &parts, &mut warnings)?;
-    drop_what_cannot_apply(&mut spec, request, &target, &mut warnings);
+    check_labels(&mut spec, target, labels, &parts, &mut warnings)?;
+    drop_what_cannot_apply(&mut spec, request, target, &mut warnings);
 
     let memory =
         |spec: &Spec| memory_bytes(spec, table, &selected, target.head(), rows, parts.train.len());
@@ -190,7 +213,9 @@ fn check_labels(
     let positive = match (&spec.positive_class, target.head()) {
         (Some(name), Head::Binary) => target.find_class("positive_class", name)?,
         // Counted over the whole file, so that every fold and seed speaks of the same class.
-        (None, Head::Binary) => usize::from(in_all[1] <= in_all[0]),
+        (None, Head::Binary) => {
+            target.affirmative_class().unwrap_or(usize::from(in_all[1] <= in_all[0]))
+        }
         (None, _) => return Ok(()),
         (Some(_), _) => {
             let detail =
@@ -209,7 +234,10 @@ fn drop_what_cannot_apply(
     target: &Target,
     warnings: &mut Vec<Warning>,
 ) {
-    if !spec.has_validation() {
+    // A spec that is posted again gives both, and its `epochs` was only ever a cap.
+    let wants_pilot = spec.preset == Preset::Tuned
+        && (request.gives("early_stopping") || !request.gives("optimizer.epochs"));
+    if !spec.has_validation() && !wants_pilot {
         if spec.early_stopping.rule().is_some() && request.gives("early_stopping") {
             let detail =
                 "With no validation rows there is nothing to stop on, so every epoch runs.";
@@ -230,7 +258,7 @@ fn drop_what_cannot_apply(
         let detail = "`l1_ratio` counts only under `\"penalty\": \"elastic_net\"`.";
         warnings.push(Warning::new("l1_ratio_off", detail));
     }
-    spec.calibration &= spec.has_validation() && !target.classes.is_empty();
+    spec.calibration &= (spec.has_validation() || spec.needs_pilot()) && !target.classes.is_empty();
     if spec.compute_precision == Precision::Bf16 && Backend::bf16().is_none() {
         warnings.push(Warning::new(
             "no_bf16",
@@ -253,7 +281,9 @@ fn memory_bytes(
     for (column, reading) in selected.iter().filter(|_| image_shape.is_none()) {
         let profile = &table.columns()[*column];
         let gaps = usize::from(profile.missing > 0);
-        if reading.kind == ColumnType::Category {
+        if spec.split.group.as_ref() == Some(&reading.name) {
+            layout.entities = 1;
+        } else if reading.kind == ColumnType::Category {
             let distinct = profile
                 .distinct
                 .map_or_else(|| table.labels(*column).map(|labels| labels.levels.len()), Ok)?;

@@ -13,6 +13,21 @@ pub struct Team<B> {
     buffers: Vec<Mutex<B>>,
 }
 
+impl Team<()> {
+    /// What `work` makes of each of `items`, in their order, on up to `threads` threads.
+    pub fn map<T: Sync, R: Send>(
+        threads: usize,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+    ) -> Vec<R> {
+        let team = Self::new(threads.min(items.len()), || ());
+        team.run(|| match team.is_parallel() {
+            true => items.par_iter().with_max_len(1).map(&work).collect(),
+            false => items.iter().map(&work).collect(),
+        })
+    }
+}
+
 impl<B: Send> Team<B> {
     /// Works alone if the system has no more threads to give.
     pub fn new(threads: usize, new_buffers: impl Fn() -> B) -> Self {

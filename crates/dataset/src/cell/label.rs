@@ -49,6 +49,16 @@ pub fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_lowercase).collect()
 }
 
+/// The side of a split that a word stands for: `train`, `validation` or `test`.
+pub fn side_named(word: &str) -> Option<&'static str> {
+    match word.to_ascii_lowercase().trim_end_matches("set").trim_end_matches([' ', '_', '-']) {
+        "train" | "training" => Some("train"),
+        "val" | "valid" | "validate" | "validation" | "dev" => Some("validation"),
+        "test" | "testing" => Some("test"),
+        _ => None,
+    }
+}
+
 /// Whether a cell holds nothing but spaces and the delimiters that saving a file again leaves.
 pub fn is_blank(text: &str) -> bool {
     text.chars().all(|character| {

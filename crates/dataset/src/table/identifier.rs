@@ -64,6 +64,13 @@ const FEWEST_UNNAMED_ROWS: usize = 20;
 
 /// Whether a name says "identifier": `id`, `customerID`, `order_no`, `Row`, `#`.
 pub fn is_id_name(name: &str) -> bool {
+    is_key_name(name)
+        || matches!(name, "" | "#" | "№")
+        || COUNTERS.contains(&words(name).concat().as_str())
+}
+
+/// Whether a name says which thing a row is about, as `customerID` does and a mere `Row` does not.
+pub fn is_key_name(name: &str) -> bool {
     let words = words(name);
     let is_id = |word: &String| matches!(word.as_str(), "id" | "uid" | "uuid" | "guid" | "key");
     let is_numbered = |thing: &str| {
@@ -77,12 +84,22 @@ pub fn is_id_name(name: &str) -> bool {
         [.., _, last] if last == "nr" => true,
         [.., thing, last] => is_numbered(thing) && ["no", "num", "number"].contains(&&**last),
         [only] => only.strip_suffix("id").is_some_and(is_numbered),
-        [] => matches!(name, "" | "#" | "№"),
+        [] => false,
     };
     names_a_record
         || words.first().is_some_and(|first| first == "id")
         || words.last().is_some_and(is_id)
-        || COUNTERS.contains(&words.concat().as_str())
+}
+
+/// Whether a name says that its numbers measure something: `age`, `dose_mg`, `years`.
+pub fn is_measure_name(name: &str) -> bool {
+    is_named_like(name, MEASURES)
+}
+
+fn is_named_like(name: &str, names: &[&str]) -> bool {
+    let is_listed =
+        |word: &str| names.contains(&word) || names.contains(&word.trim_end_matches('s'));
+    words(name).iter().any(|word| is_listed(word))
 }
 
 /// Whether a name says that its digits are no quantity: `zip`, `postal_code`, `PLZ`.
@@ -99,12 +116,6 @@ pub(super) fn is_identifier(name: &str, cells: &Cells, values: &[f64]) -> bool {
     if values.len() < 3 || !filled.clone().all(|value| value.trunc() == value) {
         return false;
     }
-    let words = words(name);
-    let is_named_like = |names: &[&str]| {
-        words
-            .iter()
-            .any(|word| names.contains(&&**word) || names.contains(&word.trim_end_matches('s')))
-    };
     let is_nearly_distinct = || {
         let distinct = match cells {
             Cells::Coded { levels, .. } => levels.len(),
@@ -115,7 +126,7 @@ pub(super) fn is_identifier(name: &str, cells: &Cells, values: &[f64]) -> bool {
     if is_id_name(name) {
         return is_nearly_distinct();
     }
-    if is_named_like(MEASURES) || is_named_like(&["timestamp", "ts", "date", "at", "ns"]) {
+    if is_measure_name(name) || is_named_like(name, &["timestamp", "ts", "date", "at", "ns"]) {
         return false;
     }
     let is_long =

@@ -20,6 +20,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 pub(crate) use identifier::{is_code_name, is_id_name};
+pub use identifier::{is_key_name, is_measure_name};
 pub(crate) use pixels::fitted;
 pub use pixels::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
 pub use profile::ColumnProfile;

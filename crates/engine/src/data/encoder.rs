@@ -69,6 +69,10 @@ pub enum Step {
         levels: Vec<String>,
         first: usize,
     },
+    /// The number of a training entity, or −1. The network does not read it; its effects do.
+    Entity {
+        levels: Vec<String>,
+    },
 }
 
 impl Step {
@@ -78,7 +82,8 @@ impl Step {
             Self::Scale { .. } | Self::Cycle { .. } => 0,
             Self::IsMissing | Self::OneHot { .. } => 1,
             Self::Position { .. } => 2,
-            Self::Lookup { .. } => 3,
+            Self::Entity { .. } => 3,
+            Self::Lookup { .. } => 4,
         }
     }
 
@@ -114,7 +119,9 @@ impl Step {
                     + filled((value - knots[bin]) / (knots[bin + 1] - knots[bin]), 0.0)
                         .clamp(0.0, 1.0)
             }),
-            Self::OneHot { .. } | Self::Lookup { .. } => unreachable!("these steps take labels"),
+            Self::OneHot { .. } | Self::Lookup { .. } | Self::Entity { .. } => {
+                unreachable!("these steps take labels")
+            }
         }
     }
 }
@@ -139,6 +146,15 @@ impl Feature {
         Some(Warning::new("far_from_training", detail))
     }
 
+    /// If it is the entity: its place in a record, and the entities of the training rows.
+    pub fn entity(&self) -> Option<(usize, &[String])> {
+        if let [(place, Step::Entity { levels })] = &self.steps[..] {
+            Some((*place, levels))
+        } else {
+            None
+        }
+    }
+
     /// Its places in a record.
     pub fn places(&self) -> impl Iterator<Item = Range<usize>> {
         self.steps.iter().map(|(place, step)| *place..place + step.width())
@@ -160,7 +176,8 @@ impl Encoder {
         for (column, reading) in selected {
             let (steps, range) = match reading.kind {
                 ColumnType::Category => {
-                    (category_steps(&table.labels_as(column, &reading)?, rows), None)
+                    let is_entity = spec.split.group.as_ref() == Some(&reading.name);
+                    (category_steps(&table.labels_as(column, &reading)?, rows, is_entity), None)
                 }
                 kind => {
                     number_steps(spec, &table.numbers(column)?, rows, kind == ColumnType::Datetime)
@@ -184,6 +201,7 @@ impl Encoder {
                 }
                 Step::IsMissing | Step::OneHot { .. } => layout.dense += step.width(),
                 Step::Position { knots, .. } => layout.bins.push(knots.len() - 1),
+                Step::Entity { .. } => layout.entities = 1,
                 Step::Lookup { levels, first } => {
                     *first = layout.levels;
                     layout.levels += levels.len();
@@ -192,6 +210,11 @@ impl Encoder {
             }
         }
         Ok(Self { features, layout, images: None })
+    }
+
+    /// The entity's place in a record, and how many entities there are.
+    pub fn entity(&self) -> Option<(usize, usize)> {
+        self.features.iter().find_map(Feature::entity).map(|(place, levels)| (place, levels.len()))
     }
 
     /// Writes `rows` of `table` to the records from `first_record` on.
@@ -205,13 +228,21 @@ impl Encoder {
         if let Some(images) = &self.images {
             return images.encode(table, rows, records, first_record);
         }
-        let columns =
-            find_features(table, "rows", self.features.iter().map(|feature| &feature.reading))?;
+        let read = || self.features.iter().filter(|feature| feature.entity().is_none());
+        let columns = find_features(table, "rows", read().map(|feature| &feature.reading))?;
         // Records are written a few columns at a time: one would touch every cache line for four
         // bytes, and all would double the memory.
         let group = (self.layout.width() / 8).clamp(1, 16);
         let (mut pending, mut warnings) = (Vec::new(), Vec::new());
-        for (index, (feature, column)) in self.features.iter().zip(columns).enumerate() {
+        for feature in &self.features {
+            if let Some((place, levels)) = feature.entity() {
+                let entities =
+                    entity_numbers(&feature.reading, levels, table, rows, &mut warnings)?;
+                pending.push((place, &feature.steps[0].1, entities));
+            }
+        }
+        let n_read = columns.len();
+        for (index, (feature, column)) in read().zip(columns).enumerate() {
             if let [(place, step @ (Step::OneHot { levels } | Step::Lookup { levels, .. }))] =
                 &feature.steps[..]
             {
@@ -235,7 +266,7 @@ impl Encoder {
                         .map(|(place, step)| (*place, step, step.of_numbers(&values, rows))),
                 );
             }
-            if pending.len() >= group || index + 1 == self.features.len() {
+            if pending.len() >= group || index + 1 == n_read {
                 write_columns(&pending, records, first_record..first_record + rows.len());
                 pending.clear();
             }
@@ -326,6 +357,23 @@ pub fn numbers<'a>(
         warnings.push(Warning::new("not_a_number", format!("{detail}. They count as missing.")));
     }
     Ok(values)
+}
+
+/// New entities are expected, so they bring no warning, and their rows need not even name them.
+fn entity_numbers(
+    reading: &Reading,
+    levels: &[String],
+    table: &Table,
+    rows: &[u32],
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<f32>, Error> {
+    let name = &reading.name;
+    let Some(column) = table.position(name) else {
+        let detail = format!("These rows have no `{name}`, so each is taken for a new one's.");
+        warnings.push(Warning::new("no_entity", detail));
+        return Ok(vec![-1.0; rows.len()]);
+    };
+    Ok(level_numbers(name, levels, 0, &table.labels_as(column, reading)?, rows, &mut Vec::new()))
 }
 
 /// For each of `rows`, `first` plus its label's place in `levels`, or −1.

@@ -27,11 +27,10 @@ pub fn select(
         }
         return Ok(vec![(0, table.reading(0))]);
     }
-    let reserved =
-        [Some(&spec.target), split.column.as_ref(), split.group.as_ref(), split.time.as_ref()];
+    let held_out_by = split.group.iter().chain(split.time_columns());
+    let reserved = [&spec.target].into_iter().chain(&split.column);
     reserved
-        .into_iter()
-        .flatten()
+        .chain(held_out_by.filter(|_| split.as_feature != Some(true)))
         .filter_map(|name| table.position(name))
         .for_each(|column| excluded[column] = true);
 
@@ -39,7 +38,10 @@ pub fn select(
     for (column, profile) in
         table.columns().iter().enumerate().filter(|(column, _)| !excluded[*column])
     {
-        match (features.types.get(&profile.name), profile.kind) {
+        let given = features.types.get(&profile.name);
+        let is_entity =
+            split.group.as_ref() == Some(&profile.name) && given != Some(&ColumnType::Text);
+        match (if is_entity { Some(&ColumnType::Category) } else { given }, profile.kind) {
             (Some(ColumnType::Text), _) => {}
             (_, ColumnType::Empty) | (None, ColumnType::Text) => left_out.push(&profile.name),
             (None, _) if profile.identifier => left_out.push(&profile.name),
@@ -54,7 +56,8 @@ pub fn select(
         "{}: identifiers, row numbers, free text and empty columns teach nothing that carries over to new rows",
         listed(&left_out)
     );
-    if selected.is_empty() {
+    // The network does not read the entity, so that alone is not enough.
+    if selected.iter().all(|(_, reading)| split.group.as_ref() == Some(&reading.name)) {
         let why = if left_out.is_empty() { String::new() } else { format!(". Left out {reason}") };
         return Err(Error::at(
             "features",
@@ -78,4 +81,29 @@ pub fn select(
         ));
     }
     Ok(selected)
+}
+
+/// The columns of prose that are left out although the job did not ask for that.
+pub fn unread_prose(spec: &Spec, table: &Table) -> Result<Vec<String>, Error> {
+    const SAMPLE_CELLS: usize = 200;
+    // Several words, or a long run of a script that has no spaces. An identifier is neither.
+    let is_prose = |text: &&String| {
+        text.split_whitespace().count() >= 3 || text.chars().filter(|c| !c.is_ascii()).count() >= 10
+    };
+    let mut names = Vec::new();
+    for (column, profile) in table.columns().iter().enumerate() {
+        let name = &profile.name;
+        let is_settled = spec.features.ignore.contains(name)
+            || spec.features.types.contains_key(name)
+            || spec.features.image_shape.is_some()
+            || [Some(&spec.target), spec.split.group.as_ref()].contains(&Some(name));
+        if profile.kind == ColumnType::Text && !is_settled {
+            let labels = table.labels(column)?;
+            let sample = &labels.levels[..labels.levels.len().min(SAMPLE_CELLS)];
+            if 2 * sample.iter().filter(is_prose).count() > sample.len() {
+                names.push(name.clone());
+            }
+        }
+    }
+    Ok(names)
 }

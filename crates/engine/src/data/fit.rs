@@ -14,7 +14,7 @@ const CYCLES_S: [f64; 3] = [365.2425 * DAY_S, 7.0 * DAY_S, DAY_S];
 /// A trend, and a sine and a cosine for each cycle.
 pub const DATETIME_INPUTS: usize = 1 + 2 * CYCLES_S.len();
 
-pub fn category_steps(labels: &Labels, rows: &[u32]) -> Vec<Step> {
+pub fn category_steps(labels: &Labels, rows: &[u32], is_entity: bool) -> Vec<Step> {
     let (mut is_seen, mut has_gaps) = (vec![false; labels.levels.len()], false);
     for &row in rows {
         match labels.codes[row as usize] {
@@ -28,9 +28,12 @@ pub fn category_steps(labels: &Labels, rows: &[u32]) -> Vec<Step> {
         .zip(is_seen)
         .filter(|(_, is_seen)| *is_seen)
         .map(|(level, _)| level.clone());
-    let mut levels: Vec<String> = seen.chain(has_gaps.then(String::new)).collect();
+    // Rows that name no entity have nothing in common.
+    let mut levels: Vec<String> = seen.chain((has_gaps && !is_entity).then(String::new)).collect();
     levels.sort();
-    vec![if levels.len() > MAX_DENSE_LEVELS {
+    vec![if is_entity {
+        Step::Entity { levels }
+    } else if levels.len() > MAX_DENSE_LEVELS {
         Step::Lookup { levels, first: 0 }
     } else {
         Step::OneHot { levels }

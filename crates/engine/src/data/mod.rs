@@ -1,12 +1,15 @@
 //! From tables to what training reads. Everything learned here comes from the training rows alone.
 
+pub(crate) mod copies;
 pub(crate) mod encoder;
 pub(crate) mod features;
 pub(crate) mod fit;
 pub(crate) mod images;
+pub(crate) mod likeness;
 pub(crate) mod seen;
 pub(crate) mod split;
 pub(crate) mod target;
+pub(crate) mod time;
 
 use std::sync::{Arc, OnceLock};
 
@@ -20,6 +23,7 @@ use crate::spec::Spec;
 use crate::{Error, Warning};
 use encoder::Encoder;
 use seen::Seen;
+use split::Parts;
 use target::Target;
 
 /// With no validation rows to match, each epoch scores this many training rows.
@@ -64,8 +68,21 @@ pub struct Data {
     /// In the training rows.
     pub(crate) class_counts: Vec<usize>,
     pub(crate) seen: Seen,
+    /// For each held-out record, from the first after the training rows: a number that it shares with
+    /// the rows whose errors go with its own. Empty if each row's are its own.
+    clusters: Vec<u32>,
+    /// In every labelled row, so that its logarithm can be taken.
+    pub(crate) is_target_positive: bool,
+    /// Columns of free text that were left out.
+    pub(crate) unread_prose: Vec<String>,
     /// What the diagnosis found wrong with the rows themselves, once it has looked.
-    pub(crate) faults: OnceLock<Vec<Warning>>,
+    pub(crate) faults: OnceLock<Faults>,
+}
+
+pub(crate) struct Faults {
+    pub findings: Vec<Warning>,
+    /// Categories of many rare levels that say nothing of the target.
+    pub memorised_columns: Vec<String>,
 }
 
 /// Some records with their encoded labels.
@@ -111,10 +128,21 @@ pub(crate) fn pick(labels: &[f64], rows: &[u32]) -> impl Iterator<Item = f64> {
 
 /// Splits and encodes. `spec` comes from [`crate::plan`], which has already given the warnings.
 pub fn prepare(spec: &Spec, sources: &Sources) -> Result<Data, Error> {
+    prepare_with(spec, sources, |labels| split::split(spec, &sources.main, labels, &mut Vec::new()))
+}
+
+/// Like [`prepare`], on the parts that `split` makes of the rows, given their labels.
+pub(crate) fn prepare_with(
+    spec: &Spec,
+    sources: &Sources,
+    split: impl FnOnce(&[f64]) -> Result<Parts, Error>,
+) -> Result<Data, Error> {
     let (table, ignored) = (&*sources.main, &mut Vec::new());
     let mut target = Target::new(spec, sources)?;
     let labels = target.labels(table, "target")?.values;
-    let parts = split::split(spec, table, &labels, ignored)?;
+    let parts = split(&labels)?;
+    let clusters = clusters(spec, &parts);
+    let is_target_positive = !labels.iter().any(|&label| label <= 0.0);
     if target.classes.is_empty() {
         let (mean, deviation) =
             fit::mean_and_deviation(&pick(&labels, &parts.train).collect::<Vec<_>>());
@@ -165,11 +193,43 @@ pub fn prepare(spec: &Spec, sources: &Sources) -> Result<Data, Error> {
         train_dev,
         validation,
         class_counts,
+        clusters,
+        is_target_positive,
+        unread_prose: features::unread_prose(spec, table)?,
         faults: OnceLock::new(),
     })
 }
 
+/// Rows of one group err alike, and so do neighbours in a stretch of time.
+fn clusters(spec: &Spec, parts: &Parts) -> Vec<u32> {
+    const STRETCHES: usize = 20;
+    let (n_dev, n_validation) = (parts.train_dev.len(), parts.validation.len());
+    if spec.split.validation_dataset.is_some() {
+        Vec::new()
+    } else if spec.split.time.is_some() {
+        let stretches = (0..n_validation).map(|row| n_dev + row * STRETCHES / n_validation);
+        (0..n_dev).chain(stretches).map(|cluster| cluster as u32).collect()
+    } else {
+        let held_out = parts.train_dev.iter().chain(&parts.validation);
+        held_out.filter_map(|&row| parts.groups.get(row as usize).copied()).collect()
+    }
+}
+
 impl Data {
+    /// The unseen rows that are like the training rows.
+    ///
+    /// # Panics
+    /// If there are no validation rows.
+    pub(crate) fn held_out(&self) -> &Side {
+        self.train_dev.as_ref().or(self.validation.as_ref()).expect("there are validation rows")
+    }
+
+    /// The cluster of each row of a held-out side, or none.
+    pub(crate) fn clusters_of(&self, side: &Side) -> Vec<u32> {
+        let place = |row: u32| (row as usize).checked_sub(self.train_rows());
+        side.rows.iter().filter_map(|&row| self.clusters.get(place(row)?).copied()).collect()
+    }
+
     pub fn train_rows(&self) -> usize {
         self.train.rows.len()
     }

@@ -3,24 +3,32 @@
 //! Every kind of split puts the rows in one sequence and cuts pieces off its front, test rows first.
 //! The test rows of a stored job are found by doing this again, so the sequences never change.
 
-use fitwell_dataset::{ColumnType, MISSING, Table};
+use fitwell_dataset::{MISSING, Table, side_named};
 
-use crate::error::{counted, find_column};
+use super::time::row_times;
+use super::{copies, labelled};
+use crate::error::{counted, find_column, listed};
 use crate::random::{Key, Purpose};
-use crate::spec::{Fold, Spec, Task};
+use crate::spec::{Fold, Spec, SplitBy, Task};
 use crate::{Error, Warning};
 
 /// One in this many training rows is set aside as `train_dev`, up to [`MAX_TRAIN_DEV_ROWS`].
 const TRAIN_DEV_DIVISOR: usize = 8;
 const MAX_TRAIN_DEV_ROWS: usize = 20_000;
+/// A split is rotated at most this often, and its training rows cut into at most so many pieces.
+const MAX_ROTATIONS: usize = 4;
+const MAX_PIECES: usize = TRAIN_DEV_DIVISOR - 1;
 
 /// Rows of the main dataset, each part in file order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Parts {
     pub train: Vec<u32>,
     pub train_dev: Vec<u32>,
     pub validation: Vec<u32>,
     pub test: Vec<u32>,
+    /// For each row of the table, a number that it shares with those that must be on its side. Empty
+    /// if every row is on its own.
+    pub groups: Vec<u32>,
 }
 
 /// Rows by rising key. A cut never parts equal keys.
@@ -97,29 +105,35 @@ pub fn split(
     warnings: &mut Vec<Warning>,
 ) -> Result<Parts, Error> {
     let (settings, key) = (&spec.split, Key::new(spec.split.seed, Purpose::Split));
-    let class_of = |row: u32| {
-        if spec.task == Task::Classification { labels[row as usize] as usize } else { 0 }
-    };
-    let labelled = (0..labels.len() as u32).filter(|&row| !labels[row as usize].is_nan());
-    let mut rest = match (&settings.group, &settings.time) {
-        (Some(group), _) => by_group(table, group, labelled, key)?,
-        (_, Some(time)) => latest_first(table, time, labelled, warnings)?,
-        _ => Sequence::stratified(labelled, &class_of, key),
-    };
-
+    let class_of = class_of(spec, labels);
     let mut parts = Parts::default();
+    let rows = labelled(labels);
+    let mut rest = match settings.time_columns() {
+        [] => shuffled(spec, table, labels, &rows, &mut parts.groups)?,
+        names => latest_first(table, names, &rows, warnings)?,
+    };
+    drop(rows);
+    let is_grouped = !parts.groups.is_empty();
+
     let test = if settings.test_dataset.is_some() { 0.0 } else { settings.test };
     let validates_elsewhere = settings.validation_dataset.is_some() || settings.fold.is_some();
     let validation = if validates_elsewhere { 0.0 } else { settings.validation };
     if let Some(column) = &settings.column {
         take_as_marked(table, column, validation > 0.0, &mut rest, &mut parts)?;
-        // Image sets mostly come with only `train` and `test` folders, and have no column to edit.
-        if parts.validation.is_empty() && table.pixel_format().is_some() {
+        if is_grouped {
+            warnings.extend(drop_copies_of_held_out(&mut rest, &parts));
+        }
+        // Many sets come with only `train` and `test`.
+        if parts.validation.is_empty() {
             parts.validation = rest.take((validation * rest.len() as f64).ceil() as usize);
         }
     } else if settings.group.is_some() {
         parts.test = rest.take_below(test);
         parts.validation = rest.take_below(test + validation);
+        // Of a few groups, none may have fallen to validation.
+        if parts.validation.is_empty() {
+            parts.validation = rest.take((validation * rest.len() as f64).ceil() as usize);
+        }
     } else {
         let rows = rest.len() as f64;
         let count = |share: f64| ((share * rows).round() as usize).max(usize::from(share > 0.0));
@@ -127,14 +141,12 @@ pub fn split(
         parts.validation = rest.take(count(validation));
     }
     if let Some(fold) = settings.fold {
-        parts.validation = take_fold(spec, fold, &mut rest, &class_of);
+        parts.validation = take_fold(spec, fold, is_grouped, &mut rest, &class_of);
     }
 
-    let needs_train_dev = spec.has_validation()
-        && (settings.time.is_some()
-            || settings.validation_dataset.is_some()
-            || spec.stops_on_train_dev());
-    if settings.group.is_none() && (needs_train_dev || settings.fraction.is_some()) {
+    let needs_train_dev =
+        spec.has_validation() && (settings.may_shift() || spec.stops_on_train_dev());
+    if !is_grouped && (needs_train_dev || settings.fraction.is_some()) {
         rest = Sequence::stratified(rest.rows(), &class_of, key.with(usize::MAX));
     }
     if needs_train_dev {
@@ -158,44 +170,107 @@ pub fn split(
     Ok(parts)
 }
 
+/// For cross-validation: the spec's own split, then splits like it in which other training rows take the place of its
+/// held-out rows, each at most once. The test rows take no part.
+pub fn rotations(spec: &Spec, table: &Table, labels: &[f64]) -> Result<Vec<Parts>, Error> {
+    let own = split(spec, table, labels, &mut Vec::new())?;
+    let may_shift = spec.split.may_shift();
+    let held_out = if may_shift { &own.train_dev } else { &own.validation };
+    let n_pieces = (own.train.len() as f64 / held_out.len() as f64).round() as usize;
+    let n_pieces = n_pieces.clamp(if own.groups.is_empty() { 1 } else { 3 }, MAX_PIECES);
+    let mut rest = shuffled(spec, table, labels, &own.train, &mut Vec::new())?;
+    let mut all = vec![own.clone()];
+    for n_left in (1..=n_pieces).rev().take(MAX_ROTATIONS) {
+        let mut piece = rest.take(rest.len() / n_left);
+        piece.sort_unstable();
+        let mut parts = own.clone();
+        parts.train.retain(|row| piece.binary_search(row).is_err());
+        parts.train.extend(held_out);
+        parts.train.sort_unstable();
+        if !piece.is_empty() && parts.train.len() >= 2 {
+            *(if may_shift { &mut parts.train_dev } else { &mut parts.validation }) = piece;
+            all.push(parts);
+        }
+    }
+    Ok(all)
+}
+
+fn class_of<'a>(spec: &'a Spec, labels: &'a [f64]) -> impl Fn(u32) -> usize + 'a {
+    |row| if spec.task == Task::Classification { labels[row as usize] as usize } else { 0 }
+}
+
+/// `rows` in random order. Those that must stay together have one key, and one number in `groups`.
+fn shuffled(
+    spec: &Spec,
+    table: &Table,
+    labels: &[f64],
+    rows: &[u32],
+    groups: &mut Vec<u32>,
+) -> Result<Sequence, Error> {
+    let (settings, key) = (&spec.split, Key::new(spec.split.seed, Purpose::Split));
+    if let Some(name) = &settings.group {
+        return by_group(table, name, rows, key, groups);
+    }
+    let class_of = class_of(spec, labels);
+    if settings.by != SplitBy::Copies || settings.time.is_some() {
+        return Ok(Sequence::stratified(rows.iter().copied(), &class_of, key));
+    }
+    let skipped = [&*spec.target, settings.column.as_ref().unwrap_or(&spec.target)];
+    *groups = copies::originals(table, &skipped, rows)?;
+    let originals = rows.iter().copied().filter(|&row| groups[row as usize] == row);
+    let mut keys = vec![0.0; table.rows()];
+    for (key, row) in Sequence::stratified(originals, &class_of, key).0 {
+        keys[row as usize] = key;
+    }
+    Ok(Sequence::new(rows.iter().map(|&row| (keys[groups[row as usize] as usize], row))))
+}
+
 /// A group's key is a hash of its value, so it keeps its side when the file grows.
 fn by_group(
     table: &Table,
     name: &str,
-    rows: impl Iterator<Item = u32>,
+    rows: &[u32],
     key: Key,
+    groups: &mut Vec<u32>,
 ) -> Result<Sequence, Error> {
-    let groups = table.labels(find_column(table, "split.group", name)?)?;
+    let labels = table.labels(find_column(table, "split.group", name)?)?;
     let key_of =
         |group: &String| Key(xxhash_rust::xxh3::xxh3_64_with_seed(group.as_bytes(), key.0)).unit();
-    let keys: Vec<f64> = groups.levels.iter().map(key_of).collect();
-    Ok(Sequence::new(rows.map(|row| match groups.codes[row as usize] {
+    let keys: Vec<f64> = labels.levels.iter().map(key_of).collect();
+    let alone = (keys.len() as u32..).zip(&labels.codes);
+    *groups = alone.map(|(own, &code)| if code == MISSING { own } else { code }).collect();
+    Ok(Sequence::new(rows.iter().map(|&row| match labels.codes[row as usize] {
         MISSING => (key.with(row as usize).unit(), row),
         group => (keys[group as usize], row),
     })))
 }
 
+/// A column of sides may have put a row's copies on several. The held-out ones stay.
+fn drop_copies_of_held_out(rest: &mut Sequence, parts: &Parts) -> Option<Warning> {
+    let group_of = |row: u32| parts.groups[row as usize] as usize;
+    let (mut is_held_out, n_before) = (vec![false; parts.groups.len()], rest.len());
+    parts.validation.iter().chain(&parts.test).for_each(|&row| is_held_out[group_of(row)] = true);
+    rest.0.retain(|&(_, row)| !is_held_out[group_of(row)]);
+    (rest.len() < n_before).then(|| {
+        let rows = counted(n_before - rest.len(), "training row");
+        Warning::new("copied_rows", format!("Left out {rows} with a copy among the held-out rows."))
+    })
+}
+
 fn latest_first(
     table: &Table,
-    name: &str,
-    rows: impl Iterator<Item = u32>,
+    names: &[String],
+    rows: &[u32],
     warnings: &mut Vec<Warning>,
 ) -> Result<Sequence, Error> {
-    let column = find_column(table, "split.time", name)?;
-    if !matches!(table.columns()[column].kind, ColumnType::Number | ColumnType::Datetime) {
-        return Err(Error::at(
-            "split.time",
-            "invalid_split",
-            format!("`{name}` holds neither dates nor numbers"),
-        ));
-    }
-    let times = table.numbers(column)?;
+    let times = row_times(table, names)?;
     let (dated, undated): (Vec<u32>, Vec<u32>) =
-        rows.partition(|&row| !times[row as usize].is_nan());
+        rows.iter().partition(|&&row| !times[row as usize].is_nan());
     if !undated.is_empty() {
         let detail = format!(
-            "Left out {} with no `{name}`, since they could be from any time.",
-            counted(undated.len(), "row")
+            "Left out {} with no {}, since they could be from any time.",
+            counted(undated.len(), "row"),
+            listed(names)
         );
         warnings.push(Warning::new("undated_rows", detail));
     }
@@ -211,10 +286,10 @@ fn take_as_marked(
     parts: &mut Parts,
 ) -> Result<(), Error> {
     let marks = table.labels(find_column(table, "split.column", name)?)?;
-    let levels: Vec<_> = marks.levels.iter().map(|mark| mark.to_lowercase()).collect();
+    let levels: Vec<_> = marks.levels.iter().map(|mark| side_named(mark).unwrap_or(mark)).collect();
     let mut wrong: Option<(u32, &str)> = None;
     rest.0.retain(|&(_, row)| {
-        match levels.get(marks.codes[row as usize] as usize).map_or("", String::as_str) {
+        match levels.get(marks.codes[row as usize] as usize).copied().unwrap_or_default() {
             "train" => return true,
             "validation" if !validates => return true,
             "validation" => parts.validation.push(row),
@@ -236,6 +311,7 @@ fn take_as_marked(
 fn take_fold(
     spec: &Spec,
     fold: Fold,
+    is_grouped: bool,
     rest: &mut Sequence,
     class_of: &dyn Fn(u32) -> usize,
 ) -> Vec<u32> {
@@ -248,7 +324,7 @@ fn take_fold(
         }
         return latest;
     }
-    if spec.split.group.is_some() {
+    if is_grouped {
         let mut unseen = Sequence(rest.0.clone());
         let mut taken = Vec::new();
         for left in (folds - index..=folds).rev() {
@@ -284,7 +360,7 @@ fn check_sizes(spec: &Spec, parts: &Parts) -> Result<(), Error> {
         (_, Some(group), _) => {
             format!("`{group}` has too few groups for this `seed` and these shares")
         }
-        (.., Some(time)) => format!("`{time}` has too few different times"),
+        (.., Some(_)) => format!("{} has too few different times", listed(settings.time_columns())),
         _ => "the dataset has too few labelled rows".to_owned(),
     };
     Err(Error::at("split", "too_few_rows", format!("the split leaves {lacking}: {advice}")))

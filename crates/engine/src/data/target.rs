@@ -75,8 +75,9 @@ pub fn settle_task(spec: &Spec, table: &Table, warnings: &mut Vec<Warning>) -> R
             }
             let counts = || distinct.values().copied();
             let repeats = counts().sum::<usize>() >= 2 * distinct.len();
-            let is_count = distinct.len() > MAX_UNEVEN_CLASSES
-                && counts().max() > counts().min().map(|rarest| UNEVEN * rarest);
+            let is_uneven = counts().max() > counts().min().map(|rarest| UNEVEN * rarest);
+            let is_count =
+                is_uneven && (distinct.len() > MAX_UNEVEN_CLASSES || tails_off(&distinct));
             let (task, taken, other) = match repeats && !is_count {
                 true => (Task::Classification, "classes", "regression"),
                 false => (Task::Regression, "a quantity", "classification"),
@@ -89,6 +90,29 @@ pub fn settle_task(spec: &Spec, table: &Table, warnings: &mut Vec<Warning>) -> R
             Ok(task)
         }
     }
+}
+
+/// Whether the values run 0, 1, 2, … and are ever rarer past the commonest, as a count's are.
+/// `rows_of` is keyed by the values' bits, which for those from 0 up have their order.
+fn tails_off(rows_of: &BTreeMap<u64, usize>) -> bool {
+    let values: Vec<f64> = rows_of.keys().map(|&bits| f64::from_bits(bits)).collect();
+    let rows: Vec<f64> = rows_of.values().map(|&rows| rows as f64).collect();
+    // Classes are numbered from 1 as often as from 0, so from 1 it takes a longer tail.
+    let has_count_values =
+        values.starts_with(&[0.0, 1.0, 2.0]) || values.starts_with(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    let commonest =
+        (0..rows.len()).fold(0, |best, at| if rows[at] > rows[best] { at } else { best });
+    let (head, tail) = (&rows[..=commonest], &rows[commonest..]);
+    // Within the noise of two Poisson counts.
+    let is_no_more = |a: f64, b: f64| a - b <= 2.0 * (a + b).sqrt();
+    // Three values may as well be `low`, `middle` and `high`, unless the last is very rare.
+    let fall = if rows.len() == 3 { 20.0 } else { UNEVEN as f64 };
+    has_count_values
+        && values.iter().all(|&value| value >= 0.0)
+        && tail.len() >= 3
+        && tail[0] >= fall * tail[tail.len() - 1]
+        && head.windows(2).all(|pair| is_no_more(pair[0], pair[1]))
+        && tail.windows(2).all(|pair| is_no_more(pair[1], pair[0]))
 }
 
 impl Target {
@@ -201,6 +225,21 @@ impl Target {
                 format!("`{name}` is not one of {}{hint}", listed(&self.classes)),
             )
         })
+    }
+
+    /// Of two classes such as 0 and 1, or `no` and `yes`, the one that says yes.
+    pub fn affirmative_class(&self) -> Option<usize> {
+        const PAIRS: [[&str; 2]; 7] = [
+            ["0", "1"],
+            ["-1", "1"],
+            ["false", "true"],
+            ["f", "t"],
+            ["no", "yes"],
+            ["n", "y"],
+            ["negative", "positive"],
+        ];
+        let find = |name| self.find_class("", name).ok();
+        PAIRS.into_iter().find_map(|[no, yes]| find(no).and(find(yes)))
     }
 
     /// How many of `labels` each class has.

@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
+use super::estimate::Z_90;
 use crate::Warning;
-use crate::data::encoder::Feature;
+use crate::data::encoder::{Feature, Step};
 use crate::data::fit::mean_and_deviation;
-use crate::data::{Data, Side};
+use crate::data::likeness::Likeness;
+use crate::data::{Data, Faults, Side};
 use crate::error::listed;
 use crate::random::{Key, Purpose};
+use crate::survey::COPIES_OVER_CHANCE;
 
 const SAMPLE_ROWS: usize = 1000;
 /// A column leaks if neighbours along it differ in their target by under this share of what any two
@@ -15,11 +18,17 @@ const SAMPLE_ROWS: usize = 1000;
 const LEAK_RATIOS: (f64, f64) = (0.06, 0.01);
 /// Fewer copies than this share of the validation rows cannot move a score much.
 const DUPLICATE_SHARE: f64 = 0.02;
+/// With no more rows a level than this, on average, a model can learn rows by their level.
+const RARE_LEVEL_ROWS: usize = 15;
 
 /// One feature's values in a sample, sorted, each with its row's target.
 type SortedColumn = Vec<(f32, f32)>;
 
-pub fn find(data: &Data) -> Vec<Warning> {
+pub fn of(data: &Data) -> &Faults {
+    data.faults.get_or_init(|| find(data))
+}
+
+fn find(data: &Data) -> Faults {
     let sample = data.train.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
     let pixels = data.encoder.images.as_ref().map_or(0, |images| images.format.bytes());
     let mut chance_of_a_match = 0.5f64.powf(pixels as f64);
@@ -27,7 +36,8 @@ pub fn find(data: &Data) -> Vec<Warning> {
     for feature in &data.encoder.features {
         let column = sorted_column(data, feature, &sample);
         chance_of_a_match *= chance_of_a_tie(&column);
-        if data.encoder.features.len() > 1 && gives_away_target(data, &column) {
+        let is_one_of_several = data.encoder.features.len() > 1 && feature.entity().is_none();
+        if is_one_of_several && gives_away_target(data, &column) {
             leaking.push(&feature.reading.name);
         }
     }
@@ -39,7 +49,43 @@ pub fn find(data: &Data) -> Vec<Warning> {
         );
         Warning::new("target_leakage", detail)
     });
-    [leakage, duplicates(data, chance_of_a_match), imbalance(data)].into_iter().flatten().collect()
+    let features = data.encoder.features.iter().filter(|_| data.encoder.features.len() > 1);
+    let memorised = features.filter(|feature| can_only_be_memorised(data, feature));
+    let memorised_columns: Vec<_> = memorised.map(|feature| feature.reading.name.clone()).collect();
+    let memorising = (!memorised_columns.is_empty()).then(|| {
+        let detail = format!(
+            "Rows that share a value of {} are no more alike than any others, and each value has only a few. A model \
+             can only memorise such a column.",
+            listed(&memorised_columns)
+        );
+        Warning::new("memorised_columns", detail)
+    });
+    let prose = (!data.unread_prose.is_empty()).then(|| {
+        let detail = format!(
+            "The model does not read the free text in {}. Whatever that says of the target is missing from every \
+             figure here.",
+            listed(&data.unread_prose)
+        );
+        Warning::new("unread_text", detail)
+    });
+    let findings =
+        [leakage, duplicates(data, chance_of_a_match), imbalance(data), memorising, prose];
+    Faults { findings: findings.into_iter().flatten().collect(), memorised_columns }
+}
+
+/// Like a surname: many levels of a few rows each, which share nothing.
+fn can_only_be_memorised(data: &Data, feature: &Feature) -> bool {
+    let [(place, Step::Lookup { levels, first })] = &feature.steps[..] else { return false };
+    if data.train_rows() > RARE_LEVEL_ROWS * levels.len() {
+        return false;
+    }
+    let mut targets_of = vec![Vec::new(); levels.len()];
+    for (&row, &target) in data.train.rows.iter().zip(&data.train.targets) {
+        if let level @ 0.0.. = data.records.row(row)[*place] {
+            targets_of[level as usize - first].push(f64::from(target));
+        }
+    }
+    Likeness::of(targets_of.into_iter(), !data.class_counts.is_empty()).z < Z_90
 }
 
 fn sorted_column(data: &Data, feature: &Feature, sample: &Side) -> SortedColumn {
@@ -91,10 +137,10 @@ fn duplicates(data: &Data, chance_of_a_match: f64) -> Option<Warning> {
     let (share, by_chance) =
         (copies as f64 / sample.rows.len() as f64, chance_of_a_match * data.train_rows() as f64);
     // With a few coarse columns, equal rows are just what sampling gives.
-    (copies >= 3 && share >= DUPLICATE_SHARE.max(20.0 * by_chance)).then(|| {
+    (copies >= 3 && share >= DUPLICATE_SHARE.max(COPIES_OVER_CHANCE * by_chance)).then(|| {
         let detail = format!(
             "{:.0}% of the validation rows are exact copies of training rows. Unless new rows repeat old ones as often, \
-             the validation scores are too good; remove the copies, or keep them together with `split.group`.",
+             the validation scores are too good; remove the copies, or keep them together with a `split.by` of `copies`.",
             100.0 * share
         );
         Warning::new("duplicate_rows", detail)

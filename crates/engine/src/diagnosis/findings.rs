@@ -1,7 +1,8 @@
 //! Why a gap is high: the causes that the curves, the weights and the settings show.
 
+use super::better::is_far_better;
 use super::gaps::{Gaps, Mismatch, NOTICEABLE};
-use super::summary::figure;
+use super::wording::Wording;
 use super::{DiagnosisMetric, Level, faults};
 use crate::spec::Spec;
 use crate::train::CurvePoint;
@@ -14,12 +15,19 @@ const ENOUGH_VALIDATION_ROWS: usize = 300;
 const MOSTLY_DEAD: f64 = 0.5;
 
 pub struct Causes {
-    /// The epoch at which the held-out loss was lowest, if the kept weights are much worse.
-    pub overtrained: Option<usize>,
+    pub overtrained: Option<Overtrained>,
     pub undertrained: bool,
     pub too_strong: Vec<Regularizer>,
     pub unstable: bool,
     pub dead_units: bool,
+}
+
+/// The kept weights are much worse than those of an earlier epoch.
+#[derive(Clone, Copy)]
+pub struct Overtrained {
+    pub epoch: usize,
+    /// The held-out loss then, and at the end.
+    pub losses: (f64, f64),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,11 +58,7 @@ impl Regularizer {
 impl Causes {
     pub fn find(spec: &Spec, trained: &Trained, gaps: &Gaps) -> Self {
         let (curve, is_biased) = (&trained.evidence.curve[..], gaps.bias.level == Level::High);
-        // The curves are losses even when the gaps are error rates.
-        let span = match gaps.metric {
-            DiagnosisMetric::ErrorRate => (trained.evidence.data.class_counts.len() as f64).ln(),
-            DiagnosisMetric::Loss | DiagnosisMetric::WeightedLoss => gaps.span,
-        };
+        let span = span_of_curves(trained, gaps);
         let too_strong = if is_biased { too_strong(spec, trained, gaps, span) } else { Vec::new() };
         let unstable = is_unstable(curve, span);
         let was_cut_short = trained.result.stopped_by != StoppedBy::EarlyStopping;
@@ -66,8 +70,7 @@ impl Causes {
             .filter(|_| is_biased && too_strong.is_empty())
             .map(|bias| bias / gaps.span * span);
         Self {
-            overtrained: lowest_epoch_if_much_better(curve, span)
-                .filter(|_| spec.early_stopping.rule().is_none() && !unstable),
+            overtrained: overtrained(spec, trained, gaps),
             undertrained: was_cut_short
                 && !unstable
                 && could_gain_by_fitting
@@ -78,7 +81,13 @@ impl Causes {
         }
     }
 
-    pub fn findings(&self, trained: &Trained, gaps: &Gaps) -> Vec<Warning> {
+    pub fn findings(
+        &self,
+        trained: &Trained,
+        gaps: &Gaps,
+        wording: Wording,
+        is_cross_validated: bool,
+    ) -> Vec<Warning> {
         let (evidence, epochs) = (&trained.evidence, trained.result.epochs_run);
         let mut findings = Vec::new();
         let mut add = |is_found: bool, code: &str, detail: String| {
@@ -88,8 +97,8 @@ impl Causes {
             gaps.has_no_signal,
             "no_signal",
             format!(
-                "Nothing did measurably better than the baseline of {}: on these rows, the features say little or nothing of the target.",
-                figure(gaps.losses.baseline)
+                "Nothing did measurably better than the baseline, whose {}: on these rows, the features say little or nothing of the target.",
+                wording.is(gaps.losses.baseline)
             ),
         );
         add(self.unstable, "unstable_training", "Training loss jumps up and down between epochs, which a learning rate that is too high does.".into());
@@ -98,7 +107,7 @@ impl Causes {
             "overtrained",
             format!(
                 "Validation loss was lowest at epoch {} of {epochs}.",
-                self.overtrained.unwrap_or(0)
+                self.overtrained.map_or(0, |overtrained| overtrained.epoch)
             ),
         );
         let settings: Vec<_> =
@@ -129,15 +138,15 @@ impl Causes {
             ),
         );
         if let Some(Mismatch { is_the_probes, train_dev, validation }) = gaps.mismatch {
-            let whose = if is_the_probes { "Under the probe, unseen" } else { "Unseen" };
+            let whose = if is_the_probes { "The probe's" } else { "The" };
             add(
                 true,
                 "distribution_mismatch",
                 format!(
-                    "{whose} rows like the training rows score {}, but the validation rows {}: they come from another distribution, \
+                    "{whose} {} on unseen rows like the training rows, but {} on the validation rows: they come from another distribution, \
                  and no regulariser closes that gap.",
-                    figure(train_dev),
-                    figure(validation)
+                    wording.is(train_dev),
+                    wording.figure(validation)
                 ),
             );
         }
@@ -147,23 +156,36 @@ impl Causes {
             .any(|gap| gap.level == Level::Unknown && gap.value.is_some());
         let is_small = rows > 0
             && (rows < FEW_VALIDATION_ROWS || (is_unsure && rows < ENOUGH_VALIDATION_ROWS));
+        let comfort = if is_cross_validated { " The verdict is cross-validated." } else { "" };
         add(
             is_small,
             "small_validation_set",
-            format!("With {rows} validation rows, the scores depend much on which rows those are."),
+            format!(
+                "With {rows} validation rows, the scores depend much on which rows those are.{comfort}"
+            ),
         );
-        findings
-            .extend_from_slice(evidence.data.faults.get_or_init(|| faults::find(&evidence.data)));
+        findings.extend_from_slice(&faults::of(&evidence.data).findings);
         findings
     }
 }
 
-fn lowest_epoch_if_much_better(curve: &[CurvePoint], span: f64) -> Option<usize> {
+/// The curves are losses even when the gaps are error rates.
+fn span_of_curves(trained: &Trained, gaps: &Gaps) -> f64 {
+    match gaps.metric {
+        DiagnosisMetric::ErrorRate => (trained.evidence.data.class_counts.len() as f64).ln(),
+        DiagnosisMetric::Loss | DiagnosisMetric::WeightedLoss => gaps.span,
+    }
+}
+
+pub fn overtrained(spec: &Spec, trained: &Trained, gaps: &Gaps) -> Option<Overtrained> {
+    let (curve, span) = (&trained.evidence.curve, span_of_curves(trained, gaps));
     let held_out = (1..).zip(curve).filter_map(|(epoch, point)| Some((epoch, point.held_out?)));
     let (epoch, lowest) = held_out.min_by(|a, b| a.1.total_cmp(&b.1))?;
-    let last = curve.last()?;
-    (last.held_out? - lowest > NOTICEABLE * span && last.train < curve[epoch - 1].train)
-        .then_some(epoch)
+    let last = curve.last().filter(|_| spec.early_stopping.rule().is_none())?;
+    let kept = last.held_out?;
+    let is_much_better = kept - lowest > NOTICEABLE * span || is_far_better(trained, lowest, kept);
+    (is_much_better && last.train < curve[epoch - 1].train && !is_unstable(curve, span))
+        .then_some(Overtrained { epoch, losses: (lowest, kept) })
 }
 
 /// Whether the end of the run still gained enough for a longer one to matter.

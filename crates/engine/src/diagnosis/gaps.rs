@@ -1,5 +1,7 @@
 //! Bias, variance and excess, each with its interval and its level.
 
+use super::estimate::{Difference, Estimate, Rows, Z_90};
+use super::folds::Folds;
 use super::{DiagnosisMetric, Gap, Level, Losses, Probe, ReferenceSource};
 use crate::Trained;
 use crate::data::Side;
@@ -7,11 +9,12 @@ use crate::score::Scorer;
 use crate::spec::{Reference, Spec};
 use crate::train::RowScores;
 
-/// The normal quantile of a two-sided 90% interval.
-pub const Z_90: f64 = 1.645;
 /// As shares of the span: a gap is high if surely above the first, and low if surely below the second.
 pub const NOTICEABLE: f64 = 0.05;
 const LARGE: f64 = 0.20;
+/// Cross-validation has used every row, so there its estimate decides, unless its standard error is
+/// over this share of the span.
+const MAX_DECIDING_ERROR: f64 = 0.5;
 /// The probe is the best of many tries on the held-out rows, so what it shows there must pass a stricter test.
 const Z_CHOSEN: f64 = 2.6;
 /// The best possible loss lies about this share of the way from the probe's held-out loss to its
@@ -24,6 +27,7 @@ const SHARED_LUCK: f64 = 0.8;
 /// In standard errors: how much the rows that chose the epoch flatter it.
 const FLATTERY: f64 = 0.3;
 
+#[derive(Clone)]
 pub struct Gaps {
     pub metric: DiagnosisMetric,
     pub losses: Losses,
@@ -35,9 +39,12 @@ pub struct Gaps {
     pub variance: Gap,
     pub excess: Gap,
     pub mismatch: Option<Mismatch>,
+    /// The training loss that epochs after the kept one reached, if only that keeps the bias low.
+    pub later_fit: Option<f64>,
 }
 
 /// A model that scores clearly worse on the validation rows than on the `train_dev` rows.
+#[derive(Clone, Copy)]
 pub struct Mismatch {
     /// A job that learned little cannot show it, where the probe can.
     pub is_the_probes: bool,
@@ -45,107 +52,54 @@ pub struct Mismatch {
     pub validation: f64,
 }
 
-/// A mean over rows, with each row's part in its error.
-#[derive(Clone)]
-struct Estimate {
-    mean: f64,
-    /// Their squares sum to the variance of `mean`. None for a figure that is taken as exact.
-    residuals: Vec<f32>,
+/// What the gaps are made of, in the units of the network's own loss.
+struct Figures {
+    train: Estimate,
+    /// Of unseen rows that are like the training rows, as are `baseline` and `probed`.
+    held_out: Option<Estimate>,
+    baseline: Estimate,
+    probed: Option<Estimate>,
+    /// The probe's held-out loss less its training loss.
+    overfitting: f64,
+    /// How much lower the training loss went after the kept epoch.
+    further_fit: f64,
+    /// `train` is then of the same rows as `held_out`.
+    is_cross_validated: bool,
 }
 
-/// A difference with its standard error.
+/// What a gap is judged against.
 #[derive(Clone, Copy)]
-struct Difference {
-    value: f64,
-    error: f64,
-    /// How far above `value` the truth is expected to lie.
-    lean: f64,
+struct Scale {
+    span: f64,
+    /// Turns the network's own loss into the reported one.
+    unit: f64,
+    is_cross_validated: bool,
 }
 
-impl Estimate {
-    fn new(scorer: &Scorer, side: &Side, values: &[f32]) -> Self {
-        let (mean, rows) = (scorer.weighted_mean(values, &side.targets), side.targets.len() as f64);
-        let total_weight: f64 = side.targets.iter().map(|&target| scorer.weight(target)).sum();
-        // One row has no spread to show, which must not pass for certainty.
-        let scale = (rows / (rows - 1.0)).sqrt() / total_weight;
-        let residual = |(&value, &target): (&f32, &f32)| {
-            (scorer.weight(target) * (f64::from(value) - mean) * scale) as f32
+impl Scale {
+    /// No figure is reported as under `floor`.
+    fn judge(self, difference: Option<Difference>, floor: f64) -> Gap {
+        let Some(difference) = difference else { return Gap::UNKNOWN };
+        let (span, [low, high]) = (self.span, difference.interval());
+        let reported = |value: f64| value.max(floor) * self.unit;
+        let value = Some(reported(difference.value));
+        if !difference.error.is_finite() {
+            return Gap { value, ..Gap::UNKNOWN };
+        }
+        let by_middle = |value: f64| match value >= (NOTICEABLE + LARGE) / 2.0 * span {
+            true => Level::High,
+            false => Level::Low,
         };
-        Self { mean, residuals: values.iter().zip(&side.targets).map(residual).collect() }
-    }
-
-    fn variance(&self) -> f64 {
-        self.residuals.iter().map(|&residual| f64::from(residual).powi(2)).sum()
-    }
-
-    /// Losses have a long upper tail, so a sample more often misses the large ones than has too many.
-    /// This is the shift of the interval's ends that makes up for it (Cornish and Fisher).
-    fn lean(&self) -> f64 {
-        let cubes: f64 = self.residuals.iter().map(|&residual| f64::from(residual).powi(3)).sum();
-        (cubes / self.variance() * (2.0 * Z_90 * Z_90 + 1.0) / 6.0).max(0.0)
-    }
-
-    /// For estimates from different rows.
-    fn less_independent(&self, other: &Self) -> Difference {
-        Difference {
-            value: self.mean - other.mean,
-            error: (self.variance() + other.variance()).sqrt(),
-            lean: 0.0,
-        }
-    }
-
-    /// For a training loss. `reference` is a fit's held-out loss, `overfitting` above its training
-    /// loss. A fit gains on its own rows much as it loses on new ones, so the best lies between the two.
-    fn less_best_possible(&self, reference: &Self, overfitting: f64, span: f64) -> Difference {
-        let overfitting = overfitting.clamp(0.0, span);
-        let doubt = SHORTFALL.1 * overfitting + LEAST_SHORTFALL.1 * span;
-        Difference {
-            value: self.mean - reference.mean,
-            error: (SHARED_LUCK * reference.variance().sqrt()).hypot(doubt),
-            lean: SHORTFALL.0 * overfitting + LEAST_SHORTFALL.0 * span,
-        }
-    }
-
-    /// For estimates from the same rows, whose luck cancels.
-    fn less_paired(&self, other: &Self) -> Difference {
-        if other.residuals.is_empty() {
-            return self.less_independent(other);
-        }
-        let squares = self
-            .residuals
-            .iter()
-            .zip(&other.residuals)
-            .map(|(own, other)| f64::from(own - other).powi(2));
-        Difference { value: self.mean - other.mean, error: squares.sum::<f64>().sqrt(), lean: 0.0 }
-    }
-}
-
-impl Difference {
-    fn interval(self) -> [f64; 2] {
-        let (middle, half) = (self.value + self.lean, Z_90 * self.error);
-        [(middle - half).min(self.value), (middle + half).max(self.value)]
-    }
-
-    /// For a gain over `baseline`.
-    fn shows_signal(self, baseline: &Estimate) -> bool {
-        let is_beyond_luck = self.value > baseline.mean / 3.0;
-        self.value > self.error * if is_beyond_luck { Z_90 } else { Z_CHOSEN }
-    }
-
-    /// `unit` turns the network's own loss into the reported one.
-    fn judged(self, span: f64, floor: f64, unit: f64) -> Gap {
-        let [low, high] = self.interval();
-        if !self.error.is_finite() {
-            return Gap { value: Some(self.value.max(floor) * unit), ..Gap::UNKNOWN };
-        }
         let level = match (low > NOTICEABLE * span, high < LARGE * span) {
-            (true, true) if self.value >= (NOTICEABLE + LARGE) / 2.0 * span => Level::High,
-            (_, true) => Level::Low,
+            _ if self.is_cross_validated && difference.error < MAX_DECIDING_ERROR * span => {
+                by_middle(difference.value + difference.lean / 2.0)
+            }
+            (true, true) => by_middle(difference.value),
+            (false, true) => Level::Low,
             (true, false) => Level::High,
             (false, false) => Level::Unknown,
         };
-        let reported = |value: f64| value.max(floor) * unit;
-        Gap { level, value: Some(reported(self.value)), interval: Some([low, high].map(reported)) }
+        Gap { level, value, interval: Some([low, high].map(reported)) }
     }
 }
 
@@ -153,143 +107,218 @@ impl Gap {
     const UNKNOWN: Self = Self { level: Level::Unknown, value: None, interval: None };
 }
 
-impl Gaps {
-    pub fn measure(spec: &Spec, trained: &Trained, probe: Option<&Probe>) -> Self {
-        let (evidence, data, scorer) =
-            (&trained.evidence, &trained.evidence.data, &trained.model.scorer);
-        let metric = match spec.diagnosis.reference {
-            Reference::ErrorRate(_) => DiagnosisMetric::ErrorRate,
-            _ if spec.class_weights.is_some() => DiagnosisMetric::WeightedLoss,
-            _ => DiagnosisMetric::Loss,
+/// Whether this `gain` over `baseline` is more than luck.
+fn shows_signal(gain: Difference, baseline: &Estimate) -> bool {
+    let is_beyond_luck = gain.value > baseline.mean / 3.0;
+    gain.value > gain.error * if is_beyond_luck { Z_90 } else { Z_CHOSEN }
+}
+
+impl Figures {
+    /// The training loss less the best possible. A fit gains on its own rows much as it loses on new
+    /// ones, so the best lies between the reference's held-out loss and its training loss.
+    fn over_best_possible(&self, reference: &Estimate, span: f64) -> Difference {
+        let overfitting = self.overfitting.clamp(0.0, span);
+        let doubt = SHORTFALL.1 * overfitting + LEAST_SHORTFALL.1 * span;
+        let luck = match self.is_cross_validated {
+            true => self.train.less_paired(reference).error,
+            false => SHARED_LUCK * reference.error(),
         };
-        let (counts_errors, unit) = (metric == DiagnosisMetric::ErrorRate, scorer.loss_scale());
-        let estimate = |side: &Side, rows: &RowScores| {
-            if !counts_errors {
-                return Estimate::new(scorer, side, &rows.losses);
+        Difference {
+            value: self.train.mean - reference.mean,
+            error: luck.hypot(doubt),
+            lean: SHORTFALL.0 * overfitting + LEAST_SHORTFALL.0 * span,
+        }
+    }
+
+    fn variance(&self, spec: &Spec) -> Option<Difference> {
+        let own = self.held_out.as_ref()?;
+        let chose_the_epoch = spec.early_stopping.rule().is_some()
+            && !spec.split.may_shift()
+            && !spec.stops_on_train_dev();
+        // On one split the training loss is known exactly, and the loss on new rows is in doubt.
+        let (error, skew) = match self.is_cross_validated {
+            true => (own.less_paired(&self.train).error, 0.0),
+            false => (own.error(), own.lean()),
+        };
+        let flattery = if chose_the_epoch { FLATTERY * own.error() } else { 0.0 };
+        Some(Difference { value: own.mean - self.train.mean, error, lean: skew + flattery })
+    }
+
+    fn judge(&self, spec: &Spec, unit: f64) -> Gaps {
+        let Self { train, baseline, .. } = self;
+        let held_out = self.held_out.as_ref();
+        let (source, reference) = match (spec.diagnosis.reference, &self.probed, held_out) {
+            (Reference::Loss(figure) | Reference::ErrorRate(figure), ..) => {
+                (ReferenceSource::User, Some(Estimate::exact(figure / unit)))
             }
-            let errors: Vec<f32> = rows
-                .predictions
-                .iter()
-                .zip(&side.targets)
-                .map(|(a, b)| f32::from(a != b))
-                .collect();
-            Estimate::new(scorer, side, &errors)
-        };
-        let train = estimate(&data.train, &evidence.train);
-        let [validation, train_dev] =
-            [(&data.validation, &evidence.validation), (&data.train_dev, &evidence.train_dev)]
-                .map(|(side, rows)| Some(estimate(side.as_ref()?, rows.as_ref()?)));
-        // A slice that chose the epoch flatters the model, and says nothing of another distribution.
-        let shifts = spec.split.time.is_some() || spec.split.validation_dataset.is_some();
-        let (held_out, side) = match (&train_dev, &data.train_dev) {
-            (Some(estimate), Some(side)) if shifts => (Some(estimate), side),
-            _ => (validation.as_ref(), data.validation.as_ref().unwrap_or(&data.train)),
-        };
-        let baseline = estimate(side, &baseline_rows(scorer, &data.class_counts, side));
-
-        let probe = probe.filter(|_| spec.diagnosis.reference == Reference::Auto);
-        let probe_losses = probe.and_then(|probe| probe.losses.split_at_checked(side.rows.len()));
-        let probed = probe_losses.map(|(losses, _)| Estimate::new(scorer, side, losses));
-
-        let (source, reference) = match (spec.diagnosis.reference, &probed, held_out) {
-            (Reference::Loss(figure) | Reference::ErrorRate(figure), ..) => (
-                ReferenceSource::User,
-                Some(Estimate { mean: figure / unit, residuals: Vec::new() }),
-            ),
             (Reference::Auto, Some(probed), Some(own)) => {
-                let tried = [probed, own, &baseline];
-                (
-                    ReferenceSource::Probe,
-                    tried.into_iter().min_by(|a, b| a.mean.total_cmp(&b.mean)).cloned(),
-                )
+                let tried = [probed, own, baseline].into_iter();
+                (ReferenceSource::Probe, tried.min_by(|a, b| a.mean.total_cmp(&b.mean)).cloned())
             }
             _ => (ReferenceSource::None, None),
         };
         let gain = match (&reference, held_out) {
             (Some(reference), _) => baseline.less_paired(reference),
             (None, Some(own)) if own.mean < train.mean => baseline.less_paired(own),
-            (None, _) => baseline.less_independent(&train),
+            (None, _) => baseline.less_independent(train),
         };
-        let is_gain_clear = gain.shows_signal(&baseline);
+        let is_gain_clear = shows_signal(gain, baseline);
         let span = if is_gain_clear { gain.value } else { baseline.mean };
+        let scale = Scale { span, unit, is_cross_validated: self.is_cross_validated };
 
-        let judge = |difference: Option<Difference>, floor| {
-            difference.map_or(Gap::UNKNOWN, |difference| difference.judged(span, floor, unit))
-        };
-        let bias = reference.as_ref().filter(|_| held_out.is_some()).map(|reference| match probe {
-            Some(probe) => train.less_best_possible(reference, probe.overfitting, span),
-            None => train.less_independent(reference),
-        });
-        let chose_the_epoch =
-            spec.early_stopping.rule().is_some() && !shifts && !spec.stops_on_train_dev();
-        // The training loss is known exactly. What is in doubt is the loss on new rows.
-        let variance = held_out.map(|own| {
-            let error = own.variance().sqrt();
-            let flattery = if chose_the_epoch { FLATTERY * error } else { 0.0 };
-            Difference { value: own.mean - train.mean, error, lean: own.lean() + flattery }
-        });
-        let reported = |estimate: &Estimate| estimate.mean * unit;
-        let mismatch = |dev: &Estimate, validation: &Estimate, is_the_probes: bool| {
-            let mut difference = validation.less_independent(dev);
-            // The probe was chosen on the `train_dev` rows.
-            difference.error *= if is_the_probes { Z_CHOSEN / Z_90 } else { 1.0 };
-            let (train_dev, validation) = (reported(dev), reported(validation));
-            (judge(Some(difference), 0.0).level == Level::High).then_some(Mismatch {
-                is_the_probes,
-                train_dev,
-                validation,
-            })
-        };
-        let own_mismatch = || mismatch(train_dev.as_ref()?, validation.as_ref()?, false);
-        let probes_mismatch = || {
-            let (side, (_, losses)) = (data.validation.as_ref()?, probe_losses?);
-            mismatch(probed.as_ref()?, &Estimate::new(scorer, side, losses), true)
-        };
         // A user's reference may be no better than the baseline although the model plainly is.
         let has_own_gain =
-            held_out.is_some_and(|own| baseline.less_paired(own).shows_signal(&baseline));
+            held_out.is_some_and(|own| shows_signal(baseline.less_paired(own), baseline));
         // Nothing can be judged against a figure that the baseline itself beats.
         let is_reference_void = source == ReferenceSource::User
             && (gain.value < -NOTICEABLE * baseline.mean || (gain.value <= 0.0 && has_own_gain));
-        let has_no_signal =
-            reference.is_some() && !is_gain_clear && !has_own_gain && !is_reference_void;
-        let mut excess = judge(
-            held_out.zip(reference.as_ref()).map(|(own, reference)| own.less_paired(reference)),
-            f64::NEG_INFINITY,
-        );
-        let mut bias = judge(bias, 0.0);
-        if is_reference_void {
-            (bias, excess) = (Gap::UNKNOWN, Gap::UNKNOWN);
-        }
+        let usable = reference.as_ref().filter(|_| !is_reference_void);
+        let has_no_signal = usable.is_some() && !is_gain_clear && !has_own_gain;
+
+        let over_reference = usable.filter(|_| held_out.is_some()).map(|reference| match source {
+            ReferenceSource::Probe => self.over_best_possible(reference, span),
+            _ => train.less_independent(reference),
+        });
+        let excess = held_out.zip(usable).map(|(own, reference)| own.less_paired(reference));
+        let excess = scale.judge(excess, f64::NEG_INFINITY);
+        let mut bias = scale.judge(over_reference, 0.0);
+        let mut variance = scale.judge(self.variance(spec), f64::NEG_INFINITY);
         // With nothing to learn, this only shows that the training rows are the more scattered.
         if has_no_signal && bias.level == Level::High && excess.level != Level::High {
             bias.level = Level::Unknown;
         }
-        Self {
-            metric,
+        // A model that went on to fit its rows is not too small. Early stopping traded that fit away,
+        // because it did not hold for new rows.
+        let level_after = |difference: Option<Difference>, change: f64| {
+            scale.judge(difference.map(|difference| difference.plus(change)), 0.0).level
+        };
+        let can_fit = bias.level == Level::High
+            && self.further_fit > NOTICEABLE * span
+            && level_after(over_reference, -self.further_fit) != Level::High;
+        if can_fit {
+            bias.level = Level::Low;
+            variance.level = level_after(self.variance(spec), self.further_fit);
+        }
+        Gaps {
+            metric: match spec.diagnosis.reference {
+                Reference::ErrorRate(_) => DiagnosisMetric::ErrorRate,
+                _ if spec.class_weights.is_some() => DiagnosisMetric::WeightedLoss,
+                _ => DiagnosisMetric::Loss,
+            },
             source,
             span: span * unit,
             has_no_signal,
             bias,
-            variance: judge(variance, f64::NEG_INFINITY),
+            variance,
             excess,
-            mismatch: shifts.then(|| own_mismatch().or_else(probes_mismatch)).flatten(),
+            mismatch: None,
+            later_fit: can_fit.then(|| (train.mean - self.further_fit).max(0.0) * unit),
             losses: Losses {
-                baseline: reported(&baseline),
+                baseline: baseline.mean * unit,
                 reference: match spec.diagnosis.reference {
                     Reference::Loss(figure) => Some(figure),
-                    _ => reference.as_ref().map(reported),
+                    _ => reference.map(|reference| reference.mean * unit),
                 },
-                train: reported(&train),
-                train_dev: train_dev.as_ref().filter(|_| shifts).map(reported),
-                validation: validation.as_ref().map(reported),
+                train: train.mean * unit,
+                train_dev: None,
+                validation: held_out.map(|own| own.mean * unit),
             },
         }
     }
 }
 
+impl Gaps {
+    /// On the job's own split.
+    pub fn measure(spec: &Spec, trained: &Trained, probe: Option<&Probe>) -> Self {
+        let (evidence, data, scorer) =
+            (&trained.evidence, &trained.evidence.data, &trained.model.scorer);
+        let counts_errors = matches!(spec.diagnosis.reference, Reference::ErrorRate(_));
+        let of_losses = |side: &Side, losses: &[f32]| Rows::of(data, scorer, side).estimate(losses);
+        let estimate = |side: &Side, rows: &RowScores| {
+            if !counts_errors {
+                return of_losses(side, &rows.losses);
+            }
+            let pairs = rows.predictions.iter().zip(&side.targets);
+            of_losses(side, &pairs.map(|(a, b)| f32::from(a != b)).collect::<Vec<_>>())
+        };
+        let [validation, train_dev] =
+            [(&data.validation, &evidence.validation), (&data.train_dev, &evidence.train_dev)]
+                .map(|(side, rows)| Some(estimate(side.as_ref()?, rows.as_ref()?)));
+        // A slice that chose the epoch flatters the model, and says nothing of another distribution.
+        let train_dev = train_dev.filter(|_| spec.split.may_shift());
+        let side = data.train_dev.as_ref().filter(|_| train_dev.is_some());
+        let side = side.or(data.validation.as_ref()).unwrap_or(&data.train);
+
+        let probe = probe.filter(|_| spec.diagnosis.reference == Reference::Auto);
+        let probe_losses = probe.and_then(|probe| probe.losses.split_at_checked(side.rows.len()));
+        let unit = scorer.loss_scale();
+        let figures = Figures {
+            train: estimate(&data.train, &evidence.train),
+            held_out: train_dev.as_ref().or(validation.as_ref()).cloned(),
+            baseline: estimate(side, &baseline_rows(scorer, &data.class_counts, side)),
+            probed: probe_losses.map(|(losses, _)| of_losses(side, losses)),
+            overfitting: probe.map_or(0.0, |probe| probe.overfitting),
+            further_fit: if counts_errors { 0.0 } else { further_fit(spec, trained) / unit },
+            is_cross_validated: false,
+        };
+        let mut gaps = figures.judge(spec, unit);
+        let Some((train_dev, validation)) = train_dev.zip(validation) else { return gaps };
+
+        let scale = Scale { span: gaps.span / unit, unit, is_cross_validated: false };
+        let mismatch = |dev: &Estimate, validation: &Estimate, is_the_probes: bool| {
+            let mut difference = validation.less_independent(dev);
+            // The probe was chosen on the `train_dev` rows.
+            difference.error *= if is_the_probes { Z_CHOSEN / Z_90 } else { 1.0 };
+            let (train_dev, validation) = (dev.mean * unit, validation.mean * unit);
+            let is_high = scale.judge(Some(difference), 0.0).level == Level::High;
+            is_high.then_some(Mismatch { is_the_probes, train_dev, validation })
+        };
+        gaps.mismatch = mismatch(&train_dev, &validation, false).or_else(|| {
+            let (side, (_, losses)) = (data.validation.as_ref()?, probe_losses?);
+            mismatch(figures.probed.as_ref()?, &of_losses(side, losses), true)
+        });
+        gaps.losses.train_dev = Some(train_dev.mean * unit);
+        gaps.losses.validation = Some(validation.mean * unit);
+        gaps
+    }
+
+    /// The same gaps over all `folds`. A mismatch is still that of the job's own split.
+    pub fn cross_validated(
+        &self,
+        spec: &Spec,
+        folds: &Folds,
+        probe: &Probe,
+        unit: f64,
+    ) -> Option<Self> {
+        let (pooled, rows) = (probe.pooled.as_ref()?, &folds.rows);
+        let figures = Figures {
+            train: rows.estimate(&folds.trained_on),
+            held_out: Some(rows.estimate(&folds.held_out)),
+            baseline: rows.estimate(&folds.baseline),
+            probed: Some(rows.estimate(&pooled.losses)),
+            overfitting: pooled.overfitting,
+            further_fit: folds.further_fit / unit,
+            is_cross_validated: true,
+        };
+        let mut gaps = Self { mismatch: self.mismatch, ..figures.judge(spec, unit) };
+        if self.losses.train_dev.is_some() {
+            gaps.losses.train_dev = gaps.losses.validation;
+            gaps.losses.validation = self.losses.validation;
+        }
+        Some(gaps)
+    }
+}
+
+/// How much lower the training loss went after the epoch that early stopping kept, as it is reported.
+pub fn further_fit(spec: &Spec, trained: &Trained) -> f64 {
+    let kept = trained.result.best_epoch.filter(|_| spec.early_stopping.rule().is_some());
+    let from_kept = kept.and_then(|epoch| trained.evidence.curve.get(epoch as usize - 1..));
+    let losses = || from_kept.into_iter().flatten().map(|point| point.train);
+    losses().next().map_or(0.0, |kept| kept - losses().fold(kept, f64::min))
+}
+
 /// The rows' scores under the training mean, or the (weighted) training prior.
-fn baseline_rows(scorer: &Scorer, class_counts: &[usize], side: &Side) -> RowScores {
+pub fn baseline_rows(scorer: &Scorer, class_counts: &[usize], side: &Side) -> RowScores {
     if class_counts.is_empty() {
         return RowScores {
             losses: side.targets.iter().map(|target| target * target).collect(),

@@ -3,13 +3,19 @@
 //! Curves alone cannot show bias: a training loss is only high beside what could be reached. So the
 //! losses are set against a reference, and every gap comes with an interval from the rows' own losses.
 
+mod better;
+mod estimate;
 mod faults;
 mod findings;
+mod folds;
 mod gaps;
 mod probe;
 mod remedies;
 mod rival;
+mod splits;
 mod summary;
+mod verdict;
+mod wording;
 
 use std::fmt;
 
@@ -17,11 +23,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::spec::Spec;
-use crate::{Trained, Warning};
+use crate::{Interrupt, Sources, Trained, Warning};
 use findings::Causes;
 use gaps::Gaps;
+use splits::{OtherSplit, Splits};
+use wording::Wording;
 
-pub use gaps::Z_90;
+pub use estimate::Z_90;
+pub use folds::Folds;
 pub use probe::{Probe, probe};
 pub use remedies::Remedy;
 pub use rival::{Rival, diagnose_beside};
@@ -40,9 +49,27 @@ pub struct Diagnosis {
     pub variance: Gap,
     /// Held-out loss less the reference: what better settings could still gain.
     pub excess: Gap,
+    /// Where the held-out rows are few. The verdict and each gap's level and interval then rest on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cross_validation: Option<CrossValidatedLosses>,
+    #[serde(default)]
+    pub other_splits: Vec<OtherSplit>,
     pub findings: Vec<Warning>,
     /// In order of likely gain.
     pub remedies: Vec<Remedy>,
+    /// This job on its validation rows too, ready to post.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub refit: Option<serde_json::Value>,
+}
+
+/// The means over folds of which the job's own split is one.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CrossValidatedLosses {
+    pub folds: usize,
+    /// Held out, over all folds.
+    pub rows: usize,
+    pub losses: Losses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -107,30 +134,85 @@ pub enum Level {
     Unknown,
 }
 
+/// Trains the job again on other folds, if its probe was. `None` too if it was interrupted.
+pub fn cross_validate(
+    spec: &Spec,
+    sources: &Sources,
+    trained: &Trained,
+    probe: &Probe,
+    threads: usize,
+    interrupt: Interrupt,
+) -> Option<Folds> {
+    probe.pooled.as_ref().and_then(|_| folds::train(spec, sources, trained, threads, interrupt))
+}
+
+/// All that is known of a job once its verdict is reached.
+struct Case<'a> {
+    spec: &'a Spec,
+    trained: &'a Trained,
+    /// Cross-validated if they can be.
+    gaps: Gaps,
+    /// Then these are the losses of the job's own split, and the number of folds.
+    own_split: Option<(Losses, usize)>,
+    better: Vec<better::Better<'a>>,
+    verdict: Verdict,
+    causes: Causes,
+    splits: Splits,
+    wording: Wording,
+}
+
 /// Without `probe`, a job that asked for one has its bias `unknown`.
-pub fn diagnose(spec: &Spec, trained: &Trained, probe: Option<&Probe>) -> Diagnosis {
-    let gaps = Gaps::measure(spec, trained, probe);
-    let verdict = match (gaps.bias.level, gaps.variance.level, gaps.excess.level) {
-        (Level::High, Level::High, _) => Verdict::UnderfitAndOverfit,
-        (Level::High, ..) => Verdict::Underfit,
-        (_, Level::High, Level::Low) => Verdict::DataLimited,
-        (_, Level::High, _) => Verdict::Overfit,
-        (Level::Low, Level::Low, _) => Verdict::GoodFit,
-        _ => Verdict::Inconclusive,
+pub fn diagnose(
+    spec: &Spec,
+    trained: &Trained,
+    probe: Option<&Probe>,
+    folds: Option<&Folds>,
+) -> Diagnosis {
+    let (own, unit) = (Gaps::measure(spec, trained, probe), trained.model.scorer.loss_scale());
+    let pooled =
+        folds.zip(probe).and_then(|(folds, probe)| own.cross_validated(spec, folds, probe, unit));
+    let mut gaps = pooled.unwrap_or_else(|| own.clone());
+    let better = probe.map_or(Vec::new(), |probe| better::find(spec, trained, probe, folds, &gaps));
+    verdict::reconcile(spec, trained, &mut gaps, &better);
+    let case = Case {
+        spec,
+        trained,
+        own_split: folds.map(|folds| (own.losses.clone(), folds.n_folds)),
+        verdict: verdict::decide(spec, trained, &gaps, &better),
+        causes: Causes::find(spec, trained, &gaps),
+        splits: Splits::compare(spec, trained, probe, &own),
+        wording: Wording::new(spec, gaps.metric),
+        better,
+        gaps,
     };
-    let causes = Causes::find(spec, trained, &gaps);
-    let findings = causes.findings(trained, &gaps);
+    let mut findings: Vec<_> = case.splits.leaks.iter().map(|(_, leak)| leak.clone()).collect();
+    findings.extend(case.causes.findings(trained, &case.gaps, case.wording, folds.is_some()));
     Diagnosis {
-        verdict,
-        summary: summary::summarise(verdict, &gaps) + &summary::cautions(spec, &findings),
+        verdict: case.verdict,
+        summary: summary::summarise(&case, &findings),
         findings,
-        remedies: remedies::remedies(spec, trained, probe, verdict, &gaps, &causes),
-        metric: gaps.metric,
-        losses: gaps.losses,
-        reference: ReferenceOrigin { source: gaps.source },
-        bias: gaps.bias,
-        variance: gaps.variance,
-        excess: gaps.excess,
+        remedies: remedies::remedies(&case),
+        refit: remedies::refit(spec, trained).as_ref().map(remedies::body),
+        metric: own.metric,
+        losses: own.losses,
+        reference: ReferenceOrigin { source: own.source },
+        bias: own.bias.judged_as(&case.gaps.bias),
+        variance: own.variance.judged_as(&case.gaps.variance),
+        excess: own.excess.judged_as(&case.gaps.excess),
+        cross_validation: folds.map(|folds| CrossValidatedLosses {
+            folds: folds.n_folds,
+            rows: folds.held_out.len(),
+            losses: case.gaps.losses.clone(),
+        }),
+        other_splits: case.splits.others,
+    }
+}
+
+impl Gap {
+    /// Its own value, with the level of `judged` and its interval, stretched to hold that value.
+    fn judged_as(self, judged: &Self) -> Self {
+        let hold = |([low, high], value): ([f64; 2], f64)| [low.min(value), high.max(value)];
+        Self { level: judged.level, interval: judged.interval.zip(self.value).map(hold), ..self }
     }
 }
 

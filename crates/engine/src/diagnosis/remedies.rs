@@ -1,24 +1,27 @@
 //! What to run next. A remedy follows from the cause, and changes what it names.
 
 mod images;
+mod rows;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::findings::{Causes, Regularizer};
-use super::gaps::{Gaps, NOTICEABLE};
-use super::probe::Example;
-use super::summary::figure;
-use super::{Level, Probe, ReferenceSource, Verdict};
-use crate::Trained;
+use super::better::Better;
+use super::findings::Regularizer;
+use super::gaps::{NOTICEABLE, further_fit};
+use super::wording::{Wording, figure};
+use super::{Case, Level, Verdict, faults};
+use crate::data::Data;
 use crate::spec::{
     EarlyStopping, LambdaScale, MAX_EPOCHS, Metric, OptimizerKind, Scaling, Spec, StoppingRule,
 };
+pub use rows::refit;
 
 /// A run that is meant to converge gets at least this many steps.
 const AMPLE_STEPS: usize = 5000;
 /// And waits at least this many for an improvement.
 const PATIENT_STEPS: usize = 200;
+const AMPLE_WEIGHTS_PER_ROW: usize = 10;
 const WIDE_ENOUGH: usize = 64;
 const WIDEST: usize = 1024;
 
@@ -30,6 +33,9 @@ pub struct Remedy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub job: Option<serde_json::Value>,
+    /// Of `lower_threshold`: what to give `predict`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f64>,
 }
 
 struct Advisor<'a> {
@@ -38,68 +44,50 @@ struct Advisor<'a> {
     remedies: Vec<Remedy>,
 }
 
-pub fn remedies(
-    spec: &Spec,
-    trained: &Trained,
-    probe: Option<&Probe>,
-    verdict: Verdict,
-    gaps: &Gaps,
-    causes: &Causes,
-) -> Vec<Remedy> {
+pub(super) fn remedies(case: &Case) -> Vec<Remedy> {
+    let Case { spec, trained, gaps, causes, verdict, .. } = case;
+    let data = &trained.evidence.data;
     let mut advisor = Advisor { spec, train_rows: trained.result.rows.train, remedies: Vec::new() };
-    if gaps.mismatch.is_some() {
+    advisor.mend_split(&case.splits);
+    if gaps.mismatch.is_some() && spec.split.time.is_none() {
         advisor.advise("match_data", "Add training rows that are like the validation rows; more of the present kind will not close this gap.");
     }
     if gaps.has_no_signal {
         advisor.advise("add_features", "Look for columns that bear on the target, and check that the labels belong to their rows.");
-    } else if verdict == Verdict::DataLimited {
+    } else if *verdict == Verdict::DataLimited && gaps.mismatch.is_none() {
         advisor.advise(
             "add_data",
             "More training rows are the surest gain: the model already fits the ones that it has.",
         );
     }
-    let is_unscaled = spec.features.scaling == Scaling::None && spec.features.image_shape.is_none();
-    if is_unscaled && (causes.unstable || gaps.bias.level == Level::High) {
-        let detail = "Standardise the numbers, so that no column drowns the others.".to_owned();
-        advisor.offer("scale_features", detail, |job| job.features.scaling = Scaling::Standard);
+    advisor.mend_training(case);
+    advisor.follow(&case.better, case.wording);
+    if gaps.bias.level != Level::High {
+        advisor.drop_memorised(&faults::of(data).memorised_columns);
     }
-    if causes.unstable || (causes.dead_units && causes.too_strong.is_empty()) {
-        advisor.lower_learning_rate();
-    }
-    if let Some(epoch) = causes.overtrained {
-        let detail = format!(
-            "Stop when the validation loss stops falling, near epoch {epoch}, and keep the best weights."
-        );
-        advisor.offer("stop_early", detail, |_| {});
-    }
-    causes.too_strong.iter().for_each(|&regularizer| advisor.weaken(regularizer));
-    if causes.undertrained {
-        advisor.train_longer();
-    }
-    // A larger model would be held back just the same.
-    if gaps.bias.level == Level::High && causes.too_strong.is_empty() {
-        advisor.add_image_capacity();
-        advisor.add_capacity();
-    }
-    if let Some(probe) =
-        probe.filter(|_| gaps.source == ReferenceSource::Probe && !gaps.has_no_signal)
-    {
-        advisor.follow(probe, gaps);
-    }
-    if gaps.variance.level == Level::High {
+    if gaps.variance.level == Level::High && !gaps.has_no_signal {
         advisor.regularize_images();
-        advisor.regularize();
-        if verdict == Verdict::Overfit && !gaps.has_no_signal {
+        // The probe's models span the regularisers, so if none did better, these will not either.
+        if gaps.excess.level != Level::Low {
+            advisor.regularize(data, causes.overtrained.is_some() || !case.better.is_empty());
+        }
+        if *verdict == Verdict::Overfit {
             advisor.advise(
                 "add_data",
                 "More training rows narrow the gap between training and validation loss.",
             );
         }
     }
-    if verdict == Verdict::Inconclusive
-        && gaps.variance.value.is_some()
-        && gaps.bias.value.is_some()
-    {
+    advisor.use_latest_rows(trained);
+    if gaps.mismatch.is_some() && spec.split.time.is_some() {
+        advisor.advise("match_data", "The data changes over time, so train again as new rows come in, and add columns that explain the change.");
+    }
+    if !gaps.has_no_signal {
+        advisor.lower_threshold(trained);
+        advisor.take_logarithm(trained);
+    }
+    let has_both_gaps = gaps.variance.value.is_some() && gaps.bias.value.is_some();
+    if *verdict == Verdict::Inconclusive && has_both_gaps && case.own_split.is_none() {
         advisor.advise(
             "add_validation_data",
             "More validation rows would narrow the intervals enough for a verdict: raise `split.validation`, or upload more rows.",
@@ -108,17 +96,60 @@ pub fn remedies(
     advisor.remedies
 }
 
-fn body(job: &Spec) -> serde_json::Value {
+pub fn body(job: &Spec) -> serde_json::Value {
     serde_json::to_value(job).expect("settings are plain data")
+}
+
+impl Remedy {
+    fn new(action: &str, detail: impl Into<String>, job: Option<serde_json::Value>) -> Self {
+        Self { action: action.to_owned(), detail: detail.into(), job, threshold: None }
+    }
 }
 
 impl Advisor<'_> {
     fn advise(&mut self, action: &str, detail: &str) {
-        self.remedies.push(Remedy {
-            action: action.to_owned(),
-            detail: detail.to_owned(),
-            job: None,
-        });
+        self.remedies.push(Remedy::new(action, detail, None));
+    }
+
+    /// For the causes that the curves and the settings show.
+    fn mend_training(&mut self, Case { spec, trained, gaps, causes, .. }: &Case) {
+        let is_biased = gaps.bias.level == Level::High;
+        let is_unscaled =
+            spec.features.scaling == Scaling::None && spec.features.image_shape.is_none();
+        if is_unscaled && (causes.unstable || is_biased) {
+            let detail = "Standardise the numbers, so that no column drowns the others.".to_owned();
+            self.offer("scale_features", detail, |job| job.features.scaling = Scaling::Standard);
+        }
+        if causes.unstable || (causes.dead_units && causes.too_strong.is_empty()) {
+            self.lower_learning_rate();
+        }
+        if let Some(overtrained) = causes.overtrained {
+            let detail = format!(
+                "Stop when the validation loss stops falling, near epoch {}, and keep the best weights.",
+                overtrained.epoch
+            );
+            self.offer("stop_early", detail, |_| {});
+        }
+        causes.too_strong.iter().for_each(|&regularizer| self.weaken(regularizer));
+        if causes.undertrained {
+            self.train_longer();
+        }
+        // A larger model would be held back just the same, by a regulariser or by early stopping.
+        let was_still_fitting = further_fit(spec, trained) > NOTICEABLE * gaps.span;
+        if is_biased && causes.too_strong.is_empty() && !was_still_fitting {
+            self.add_image_capacity();
+            if !self.is_large_for(&trained.evidence.data) {
+                self.add_capacity();
+            }
+        }
+    }
+
+    /// Whether its dense layers are wide, and have many weights for each training row.
+    fn is_large_for(&self, data: &Data) -> bool {
+        let n_weights = data.architecture(self.spec).work_per_row();
+        self.spec.features.image_shape.is_none()
+            && self.spec.model.hidden.iter().min().is_some_and(|&units| units >= WIDE_ENOUGH)
+            && n_weights > AMPLE_WEIGHTS_PER_ROW * self.train_rows
     }
 
     /// Every offered job stops early, so that what it adds cannot turn into overfitting.
@@ -134,7 +165,7 @@ impl Advisor<'_> {
             });
         }
         change(&mut job);
-        self.remedies.push(Remedy { action: action.to_owned(), detail, job: Some(body(&job)) });
+        self.remedies.push(Remedy::new(action, detail, Some(body(&job))));
     }
 
     fn steps_per_epoch(&self) -> usize {
@@ -240,7 +271,8 @@ impl Advisor<'_> {
         }
     }
 
-    fn regularize(&mut self) {
+    /// Beside a cure that was measured, it offers only the two usual ones.
+    fn regularize(&mut self, data: &Data, has_a_cure: bool) {
         let (spec, epochs) = (self.spec, self.ample_epochs());
         // A Gaussian prior of fixed width is a λ that falls with the number of rows.
         let lambda =
@@ -262,7 +294,11 @@ impl Advisor<'_> {
                 },
             );
         }
-        if spec.augmentation.noise < 0.3 && spec.features.image_shape.is_none() {
+        if has_a_cure {
+            return;
+        }
+        let is_mostly_numbers = 2 * data.encoder.layout.continuous > data.encoder.features.len();
+        if spec.augmentation.noise < 0.3 && is_mostly_numbers {
             let noise = ((spec.augmentation.noise + 0.1) * 100.0).round() / 100.0;
             self.offer(
                 "augment",
@@ -272,7 +308,7 @@ impl Advisor<'_> {
                 },
             );
         }
-        if spec.model.hidden.iter().any(|&units| units > 16) {
+        if self.is_large_for(data) {
             let layers: Vec<usize> =
                 spec.model.hidden.iter().map(|&units| (units / 4).max(16.min(units))).collect();
             self.offer(
@@ -285,27 +321,20 @@ impl Advisor<'_> {
         }
     }
 
-    /// Offers the best job that the probe knows of, if it did noticeably better than this one, and
-    /// tells of a model that no job can be if that did noticeably better still.
-    fn follow(&mut self, probe: &Probe, gaps: &Gaps) {
-        let Some(mut to_beat) = gaps.losses.held_out() else { return };
-        let examples = || probe.examples.iter();
-        let job =
-            examples().find(|one| one.job.as_ref().is_some_and(|job| !self.spec.trains_like(job)));
-        for example in job.into_iter().chain(examples().find(|one| one.job.is_none())) {
-            let Example { action, description, job, reached } = example;
-            // Where nearly all can be learned, a small share of the span is much of what is left.
-            let is_sure = gaps.excess.interval.is_some_and(|[low, _]| low > 0.0);
-            let share =
-                if is_sure && *reached < 0.8 * to_beat { NOTICEABLE / 5.0 } else { NOTICEABLE };
-            if *reached < to_beat - share * gaps.span {
-                to_beat = *reached;
-                self.remedies.push(Remedy {
-                    action: action.clone(),
-                    detail: format!("{description} reached {} on these rows.", figure(*reached)),
-                    job: job.as_ref().map(body),
-                });
-            }
+    fn follow(&mut self, better: &[Better], wording: Wording) {
+        for Better { example, own, reached, is_cross_validated } in better {
+            let detail = format!(
+                "{} reached {} {}, where this job's {}.",
+                example.description,
+                wording.figure(*reached),
+                if *is_cross_validated { "in cross-validation" } else { "on the validation rows" },
+                wording.is(*own),
+            );
+            self.remedies.push(Remedy::new(
+                &example.action,
+                detail,
+                example.job.as_ref().map(body),
+            ));
         }
     }
 }

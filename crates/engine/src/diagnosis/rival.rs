@@ -21,7 +21,7 @@ pub fn diagnose_beside(
     probe: Option<&Probe>,
     rival: &Rival,
 ) -> Diagnosis {
-    let alone = diagnose(spec, trained, probe);
+    let alone = diagnose(spec, trained, probe, None);
     if alone.losses.reference.is_none_or(|reference| reference <= rival.held_out) {
         return alone;
     }
@@ -30,16 +30,18 @@ pub fn diagnose_beside(
         *given = rival.held_out;
     }
     let Record { losses, train_dev_losses, .. } = &rival.record;
-    let losses = [&train_dev_losses[..], losses].concat();
     let example = Example {
         action: "use_best".to_owned(),
         description: "The best job of this study".to_owned(),
         job: Some(Spec { name: None, ..rival.spec.clone() }),
-        reached: rival.held_out,
+        losses: losses.clone(),
     };
-    let overfitting = probe.map_or(0.0, |probe| probe.overfitting);
-    let probe = Probe { losses, overfitting, examples: vec![example] };
-    let mut diagnosis = diagnose(&capped, trained, Some(&probe));
+    let probe = Probe {
+        losses: [&train_dev_losses[..], losses].concat(),
+        examples: vec![example],
+        ..probe.cloned().unwrap_or_default()
+    };
+    let mut diagnosis = diagnose(&capped, trained, Some(&probe), None);
     diagnosis.reference.source = ReferenceSource::Study;
     if alone.reference.source == ReferenceSource::User {
         diagnosis.summary += " The study's best job beat the given reference, and takes its place.";

@@ -1,35 +1,25 @@
 //! The verdict in plain words, with its numbers.
 
-use super::gaps::Gaps;
-use super::{DiagnosisMetric, Level, ReferenceSource, Verdict};
+use super::verdict::drifts;
+use super::{Case, Level, ReferenceSource, Verdict};
 use crate::Warning;
-use crate::spec::{Reference, Spec};
+use crate::error::listed;
+use crate::spec::Reference;
 
-/// Three significant digits.
-pub fn figure(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".to_owned(),
-        1e-4..1e7 => {
-            format!("{value:.*}", (2 - value.abs().log10().floor() as i32).max(0) as usize)
-        }
-        _ => format!("{value:.2e}"),
-    }
-}
-
-pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
-    let metric = match gaps.metric {
-        DiagnosisMetric::Loss => "loss",
-        DiagnosisMetric::WeightedLoss => "weighted loss",
-        DiagnosisMetric::ErrorRate => "error rate",
-    };
-    let (train, baseline) = (figure(gaps.losses.train), figure(gaps.losses.baseline));
-    let Some(held_out) = gaps.losses.held_out().map(figure) else {
+pub fn summarise(case: &Case, findings: &[Warning]) -> String {
+    let Case { spec, gaps, wording, .. } = case;
+    let (train, baseline) = (wording.is(gaps.losses.train), wording.figure(gaps.losses.baseline));
+    let (metric, is_timed) = (wording.metric, spec.split.time.is_some());
+    let held_out = if is_timed { gaps.losses.validation } else { gaps.losses.held_out() };
+    let Some(held_out) = held_out.map(|loss| wording.figure(loss)) else {
         return format!(
-            "Training {metric} is {train}, against a baseline of {baseline}. With no validation rows, nothing shows how the model does on new ones."
+            "Training {train}, against a baseline of {baseline}. With no validation rows, nothing shows how the model does on new ones.{}",
+            cautions(case, findings)
         );
     };
-    let side = if gaps.losses.train_dev.is_some() { "train_dev" } else { "validation" };
-    let best = match (gaps.source, gaps.losses.reference.map(figure)) {
+    let side =
+        if gaps.losses.train_dev.is_some() && !is_timed { "train_dev" } else { "validation" };
+    let best = match (gaps.source, gaps.losses.reference.map(|loss| wording.figure(loss))) {
         (ReferenceSource::User, Some(reference))
             if gaps.losses.reference >= Some(gaps.losses.baseline) =>
         {
@@ -39,12 +29,43 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         (_, Some(reference)) => format!("the best that we reached on unseen rows is {reference}"),
         (_, None) => "there is no reference".to_owned(),
     };
-    let joint = if gaps.variance.level == Level::High { "but" } else { "and" };
-    let meaning = match verdict {
+    let joint =
+        if gaps.variance.level == Level::High || drifts(spec, gaps) { "but" } else { "and" };
+    let (opening, own_split) = match &case.own_split {
+        Some((own, n_folds)) if !is_timed => (
+            format!("Over {n_folds} folds, training"),
+            format!(
+                " On this job's own split the two are {} and {}.",
+                wording.figure(own.train),
+                wording.figure(own.held_out().unwrap_or(f64::NAN))
+            ),
+        ),
+        _ => ("Training".to_owned(), String::new()),
+    };
+    let period = if is_timed { "Within the training period, the" } else { "The" };
+    format!(
+        "{opening} {train} {joint} {side} {metric} is {held_out}: {}. {period} baseline is {baseline} and {best}.{own_split}{}{}{}",
+        meaning(case),
+        outlook(case),
+        case.splits.in_words(spec),
+        cautions(case, findings)
+    )
+}
+
+fn meaning(case: &Case) -> &'static str {
+    let (gaps, drifts) = (&case.gaps, drifts(case.spec, &case.gaps));
+    let has_unread_prose = !case.trained.evidence.data.unread_prose.is_empty();
+    let could_gain =
+        gaps.excess.interval.is_some_and(|[low, _]| low > 0.0) || !case.better.is_empty();
+    let holds_elsewhere = case.splits.leaks.is_empty() && gaps.mismatch.is_none();
+    match case.verdict {
         Verdict::GoodFit if gaps.has_no_signal => {
-            "the model neither underfits nor overfits, but there was nothing to learn"
+            "the model neither underfits nor overfits, but found nothing to learn"
         }
-        Verdict::GoodFit if gaps.excess.interval.is_some_and(|[low, _]| low > 0.0) => {
+        Verdict::GoodFit if has_unread_prose || !holds_elsewhere => {
+            "the model neither underfits nor overfits on rows like its own"
+        }
+        Verdict::GoodFit if could_gain => {
             "the model has learned most of what there is to learn, and it carries over to new rows"
         }
         Verdict::GoodFit => {
@@ -53,11 +74,17 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         Verdict::Underfit => {
             "the model underfits, missing patterns even in the rows that it was trained on"
         }
+        Verdict::Overfit if drifts => {
+            "the model learns things about its training period that do not hold later"
+        }
         Verdict::Overfit => {
             "the model overfits, learning things about its training rows that do not hold for new ones"
         }
         Verdict::UnderfitAndOverfit => {
             "the model misses real patterns, and also learns things that do not hold for new rows"
+        }
+        Verdict::DataLimited if drifts => {
+            "the data changes over time, and nothing that we tried does clearly better on the later rows"
         }
         Verdict::DataLimited => {
             "the model fits its training rows better than new ones, yet nothing that we tried does clearly better, so the limit is the data"
@@ -74,10 +101,17 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         Verdict::Inconclusive => {
             "these rows are too few or too noisy to tell whether the model underfits or overfits"
         }
-    };
-    let outlook = match (verdict, gaps.source, gaps.excess.level) {
+    }
+}
+
+/// What the verdict leaves open, or would not be expected from its numbers.
+fn outlook(case: &Case) -> String {
+    let Case { gaps, wording, .. } = case;
+    let mut text = match (case.verdict, gaps.source, gaps.excess.level) {
         // Paired on the same rows, the excess is often known where the other gaps are not.
-        (Verdict::Inconclusive, ReferenceSource::Probe | ReferenceSource::Study, Level::Low) => {
+        (Verdict::Inconclusive, ReferenceSource::Probe | ReferenceSource::Study, Level::Low)
+            if case.better.is_empty() =>
+        {
             " Either way, other settings have little to gain."
         }
         (Verdict::Inconclusive, _, Level::High) => {
@@ -86,6 +120,7 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
         (Verdict::Underfit, ..) if gaps.variance.level == Level::Unknown => {
             " These rows are too few or too noisy to tell whether it also overfits."
         }
+        _ if drifts(case.spec, gaps) => "",
         (Verdict::Overfit | Verdict::DataLimited, ..)
             if gaps.bias.level == Level::Unknown && gaps.bias.value.is_some() =>
         {
@@ -95,28 +130,36 @@ pub fn summarise(verdict: Verdict, gaps: &Gaps) -> String {
             " These rows are too few or too noisy to tell whether other settings can do better, or only more data."
         }
         (Verdict::GoodFit, ..) if gaps.variance.value > Some(gaps.losses.train / 2.0) => {
-            " Beside that gain, the gap between training and new rows is small."
+            " It fits its training rows clearly better than new ones, so more rows would still help."
         }
         _ => "",
-    };
-    let mismatch = match gaps.losses.validation.filter(|_| gaps.mismatch.is_some()) {
-        Some(validation) => format!(
-            " The validation rows are unlike the training rows, and score {}.",
-            figure(validation)
-        ),
-        None => String::new(),
-    };
-    format!(
-        "Training {metric} is {train} {joint} {side} {metric} is {held_out}: {meaning}. The baseline is {baseline} and {best}.{outlook}{mismatch}"
-    )
+    }
+    .to_owned();
+    if let Some(loss) = gaps.later_fit {
+        text += &format!(
+            " Later epochs took the training {} to {} and did worse on new rows, so the model is not too small.",
+            wording.metric,
+            wording.figure(loss)
+        );
+    }
+    let is_other_upload = gaps.mismatch.is_some() && case.spec.split.time.is_none();
+    if let Some(loss) = gaps.losses.validation.filter(|_| is_other_upload) {
+        let loss = wording.is(loss);
+        text += &format!(" The validation rows are unlike the training rows, and their {loss}.");
+    }
+    text
 }
 
 /// What must be known before the verdict is taken at its word.
-pub fn cautions(spec: &Spec, findings: &[Warning]) -> String {
+fn cautions(Case { spec, trained, .. }: &Case, findings: &[Warning]) -> String {
     let has = |code: &str| findings.iter().any(|finding| finding.code == code);
     let lacks_probe = spec.diagnosis.reference == Reference::Auto
         && spec.has_validation()
         && spec.probe_key().is_none();
+    let unread = format!(
+        " The text in {} was left out, and a model that reads it may do better.",
+        listed(&trained.evidence.data.unread_prose)
+    );
     let cautions = [
         (
             has("target_leakage"),
@@ -126,6 +169,7 @@ pub fn cautions(spec: &Spec, findings: &[Warning]) -> String {
             has("duplicate_rows"),
             " Validation rows repeat training rows, so their loss may be too good.",
         ),
+        (has("unread_text"), &unread),
         (
             lacks_probe,
             " A fold, a fraction or a resample has no probe; give it a `diagnosis.reference`.",

@@ -21,6 +21,8 @@ pub struct Encoded<'g> {
     pub positions: Option<Positions<'g>>,
     /// For each looked-up column, `[n]` level numbers. One past the last level is none.
     pub lookups: Vec<Value<'g>>,
+    /// `[n]` entities' numbers. One past the last is a new entity.
+    pub entities: Option<Value<'g>>,
 }
 
 /// Where the embedded numbers lie.
@@ -57,6 +59,7 @@ pub fn encode<'g>(
     let (mut scales, mut cycles, mut flags, mut embedded) =
         (Group::new(), Group::new(), Group::new(), Group::new());
     let (mut dense, mut places, mut lookups) = (Vec::new(), Vec::new(), Vec::new());
+    let mut entities = None;
     for (feature, &input) in encoder.features.iter().zip(inputs) {
         for &(place, ref step) in &feature.steps {
             match *step {
@@ -73,6 +76,10 @@ pub fn encode<'g>(
                     let is_level = numbers.op("Equal", [graph.vector(0..levels.len() as i64)]);
                     dense.push(is_level.cast(DataType::Float));
                     places.extend(place..place + levels.len());
+                }
+                Step::Entity { ref levels } => {
+                    let numbers = level_numbers(input, &feature.reading, levels, 0, levels.len())?;
+                    entities = Some(numbers.op("Squeeze", [graph.vector([1i64])]));
                 }
                 Step::Lookup { ref levels, first } => {
                     let none = encoder.layout.levels;
@@ -91,7 +98,7 @@ pub fn encode<'g>(
         dense.extend(values.map(|values| values.cast(DataType::Float)));
         places.extend(their_places);
     }
-    Ok(Encoded { graph, dense, places, positions: embedded.apply(locate), lookups })
+    Ok(Encoded { graph, dense, places, positions: embedded.apply(locate), lookups, entities })
 }
 
 /// The steps of one kind, each with its input and its place in a record.

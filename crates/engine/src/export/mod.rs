@@ -3,6 +3,7 @@
 //! `columns` is the encoder's twin, and `images` and `layers` are the network's, all written with `graph`.
 
 mod columns;
+mod entities;
 mod graph;
 mod images;
 mod labels;
@@ -14,6 +15,7 @@ use uuid::Uuid;
 
 use crate::data::images::ImageEncoder;
 use crate::network::Head;
+use crate::score::calibration::Calibration;
 use crate::{Error, Model};
 use graph::{DataType, Graph, Value};
 
@@ -29,10 +31,13 @@ impl Model {
         let pixels = images.map(|(encoder, input)| images::scaled(&graph, encoder, input));
         let encoded = columns::encode(&graph, &self.encoder, &inputs)?;
         let members = self.members.iter().map(|member| layers::forward(&encoded, pixels, member));
-        let outputs = match &members.collect::<Vec<_>>()[..] {
+        let mut outputs = match &members.collect::<Vec<_>>()[..] {
             [only] => *only,
             members => graph.node("Mean", members, []),
         };
+        if let Some((effects, numbers)) = self.entities.as_ref().zip(encoded.entities) {
+            outputs = outputs + entities::effects(effects, numbers, &encoded);
+        }
 
         let described = features.iter().zip(&inputs).map(|(feature, input)| {
             json!({"name": input.name(), "column": feature.reading.name, "type": feature.reading.kind})
@@ -53,6 +58,10 @@ impl Model {
         if target.head() == Head::Binary {
             metadata.push(("positive_class", target.classes[self.scorer.positive].clone()));
         }
+        if !self.calibration.offsets.is_empty() {
+            let weights = json!(self.calibration.decision_weights());
+            metadata.push(("decision_weights", weights.to_string()));
+        }
         graph.finish(self.softmax(outputs), DataType::Float, target.classes.len(), metadata)
     }
 
@@ -65,7 +74,12 @@ impl Model {
     }
 
     fn softmax<'g>(&self, logits: Value<'g>) -> Value<'g> {
-        let (graph, factor) = (logits.graph, self.temperature.recip());
+        let Calibration { temperature, offsets } = &self.calibration;
+        let (graph, factor) = (logits.graph, temperature.recip());
+        let logits = match &offsets[..] {
+            [] => logits,
+            offsets => logits + graph.vector(offsets.iter().map(|offset| offset * temperature)),
+        };
         let factors = match self.scorer.target.head() {
             // The one logit is the second class's, against 0 for the first.
             Head::Binary => graph.vector([0.0, factor]),

@@ -131,13 +131,14 @@ impl Model {
         let (scorer, target) = (&self.scorer, &self.scorer.target);
         let ((records, warnings), side) =
             (self.encode(table, rows)?, Side::new(0, pick(labels, rows), target));
-        let outputs = self.outputs(&records, &side.rows, usize::MAX);
-        let mut scored = scorer.score_fully(outputs.clone(), &side.targets, self.temperature);
+        let outputs = self.outputs(&records, &side.rows);
+        let mut scored = self.calibration.score(scorer, outputs.clone(), &side.targets);
         if options.threshold.is_some() {
             let decided = self.decide(&self.probabilities(outputs), options.threshold);
             scored.predictions = decided.into_iter().map(|class| class as f32).collect();
-            let Scores { roc_auc, average_precision, .. } = scored.scores;
+            let Scores { loss, roc_auc, average_precision, .. } = scored.scores;
             scored.scores = Scores {
+                loss,
                 roc_auc,
                 average_precision,
                 ..scorer.summarise(&scored.losses, &scored.predictions, &side.targets)
@@ -202,7 +203,7 @@ impl Model {
         let all: Vec<u32> = (0..own_rows.len() as u32).collect();
         let loss = |mixed: &Records| {
             self.scorer
-                .score(&self.outputs(mixed, &all, usize::MAX), &targets, self.temperature)
+                .score(&self.outputs(mixed, &all), &targets, self.calibration.temperature)
                 .scores
                 .cost()
         };

@@ -77,7 +77,7 @@ impl Model {
         let mut sample = Sample { actual: actual.collect(), ..Sample::default() };
         if target.head() == Head::Regression {
             let places: Vec<u32> = (0..rows.len() as u32).collect();
-            let outputs = self.outputs(&self.encode(table, &rows)?.0, &places, 1);
+            let outputs = self.outputs(&self.encode(table, &rows)?.0, &places);
             sample.predicted = outputs.column(0).map(|output| target.decode(output)).collect();
         }
         if readings.len() == 2 && readings.iter().all(|read| read.kind == ColumnType::Number) {

@@ -1,8 +1,9 @@
 //! A model as stored.
 
+use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
-use super::Model;
+use super::{EntityEffects, Model};
 use crate::Error;
 use crate::container::{Reader, Writer};
 use crate::data::encoder::Encoder;
@@ -10,9 +11,11 @@ use crate::data::seen::Seen;
 use crate::kernel::Backend;
 use crate::network::{Architecture, Network, Role, Weights};
 use crate::score::Scorer;
+use crate::score::calibration::Calibration;
 
-/// Every later release must read every version up to its own.
-const VERSION: u32 = 1;
+/// Every later release must read every version up to its own. 2 added offsets and entities.
+const VERSION: u32 = 2;
+const ENTITY_EFFECTS: &str = "entity_effects";
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -22,6 +25,8 @@ struct Description {
     members: usize,
     seen: Seen,
     temperature: f32,
+    #[serde(default)]
+    offsets: Vec<f32>,
 }
 
 impl Model {
@@ -32,7 +37,8 @@ impl Model {
             architecture: self.members[0].architecture().clone(),
             members: self.members.len(),
             seen: self.seen.clone(),
-            temperature: self.temperature,
+            temperature: self.calibration.temperature,
+            offsets: self.calibration.offsets.clone(),
         };
         let mut file = Writer::new(VERSION, &description);
         for (member, network) in self.members.iter().enumerate() {
@@ -40,12 +46,17 @@ impl Model {
                 file.add(&format!("member{member}.{name}"), array.shape(), &array);
             }
         }
+        if let Some(EntityEffects { coefficients }) = &self.entities {
+            file.add(ENTITY_EFFECTS, coefficients.shape(), coefficients);
+        }
         file.finish()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let (file, Description { encoder, scorer, architecture, members, seen, temperature }) =
-            Reader::open(bytes, "model", VERSION)?;
+        let (
+            file,
+            Description { encoder, scorer, architecture, members, seen, temperature, offsets },
+        ) = Reader::open(bytes, "model", VERSION)?;
         let member = |member: usize| {
             let mut weights = Weights::zeroed(&architecture);
             for (name, mut array) in weights.named_mut() {
@@ -60,6 +71,15 @@ impl Model {
             Ok(Network::from_weights(&architecture, weights, Backend::f32(), Role::Predicting))
         };
         let members = (0..members).map(member).collect::<Result<_, _>>()?;
-        Ok(Self { encoder, scorer, members, seen, temperature })
+        let effects = |(_, n_entities): (usize, usize)| {
+            let (shape, values) = file.array(ENTITY_EFFECTS)?;
+            let n_inputs = shape.get(1).copied().unwrap_or(0);
+            let shape = (n_entities, n_inputs, architecture.head.outputs());
+            let coefficients = Array3::from_shape_vec(shape, values).map_err(Error::storage)?;
+            Ok::<_, Error>(EntityEffects { coefficients })
+        };
+        let entities = encoder.entity().map(effects).transpose()?;
+        let calibration = Calibration { temperature, offsets };
+        Ok(Self { encoder, scorer, members, seen, calibration, entities })
     }
 }

@@ -1,6 +1,8 @@
-//! A trained model, which is all data: the encoder's steps, the members' layers and a temperature.
+//! A trained model, which is all data: the encoder's steps, the members' layers, a calibration, and
+//! the effects of known entities.
 
 mod at_once;
+mod entities;
 mod evaluate;
 mod fit;
 mod format;
@@ -13,10 +15,12 @@ use crate::data::encoder::Encoder;
 use crate::data::seen::Seen;
 use crate::network::{Head, Network, Outputs, Records, Role, Scratch};
 use crate::score::Scorer;
+use crate::score::calibration::Calibration;
 use crate::team::Team;
 use crate::{Error, Warning};
 
 pub use at_once::CleanRows;
+pub(crate) use entities::EntityEffects;
 pub use evaluate::{EvaluateOptions, Evaluation};
 pub use fit::Fit;
 
@@ -28,8 +32,8 @@ pub struct Model {
     pub(crate) scorer: Scorer,
     pub(crate) members: Vec<Network>,
     seen: Seen,
-    /// Divides the logits.
-    pub(crate) temperature: f32,
+    pub(crate) calibration: Calibration,
+    pub(crate) entities: Option<EntityEffects>,
 }
 
 /// In the order of the rows.
@@ -53,7 +57,7 @@ pub enum Predictions {
 impl Model {
     pub(crate) fn new(data: &Data, scorer: Scorer, members: Vec<Network>) -> Self {
         let (encoder, seen) = (data.encoder.clone(), data.seen.clone());
-        Self { encoder, scorer, members, seen, temperature: 1.0 }
+        Self { encoder, scorer, members, seen, calibration: Calibration::NONE, entities: None }
     }
 
     /// The feature columns, as they were read for training.
@@ -70,7 +74,9 @@ impl Model {
 
     /// About the memory that it holds.
     pub fn bytes(&self) -> usize {
+        let effects = self.entities.as_ref().map_or(0, |effects| effects.coefficients.len());
         2 * self.members.iter().flat_map(Network::parameters).map(size_of_val).sum::<usize>()
+            + effects * size_of::<f32>()
     }
 
     /// What predicting or evaluating allocates for each row.
@@ -98,7 +104,7 @@ impl Model {
         threshold: Option<f64>,
         warnings: Vec<Warning>,
     ) -> Predictions {
-        let (outputs, target) = (self.outputs(&records, rows, usize::MAX), &self.scorer.target);
+        let (outputs, target) = (self.outputs(&records, rows), &self.scorer.target);
         drop(records);
         if target.head() == Head::Regression {
             let values = outputs.column(0).map(|output| target.decode(output)).collect();
@@ -120,8 +126,22 @@ impl Model {
         Ok((records, warnings))
     }
 
-    /// Before the temperature, on up to `threads` threads.
-    pub(crate) fn outputs(&self, records: &Records, rows: &[u32], threads: usize) -> Outputs {
+    /// Before calibration.
+    fn outputs(&self, records: &Records, rows: &[u32]) -> Outputs {
+        let mut outputs = self.network_outputs(records, rows, usize::MAX);
+        if let Some((effects, (place, _))) = self.entities.as_ref().zip(self.encoder.entity()) {
+            effects.add_to(&mut outputs, records, rows, place);
+        }
+        outputs
+    }
+
+    /// Before calibration and as if every entity were new, on up to `threads` threads.
+    pub(crate) fn network_outputs(
+        &self,
+        records: &Records,
+        rows: &[u32],
+        threads: usize,
+    ) -> Outputs {
         let members: Vec<&Network> = self.members.iter().collect();
         let work = self.work_per_row().saturating_mul(rows.len());
         let mut threads = threads
@@ -139,23 +159,27 @@ impl Model {
 
     /// `[row × class]`.
     fn probabilities(&self, outputs: Outputs) -> Array2<f32> {
+        let (outputs, temperature) =
+            (self.calibration.unweighted(outputs), self.calibration.temperature);
         if outputs.head() != Head::Binary {
-            return outputs.into_probabilities(self.temperature).to_array();
+            return outputs.into_probabilities(temperature).to_array();
         }
         // Each side from its own logit, so that a small probability keeps its digits.
-        let pairs = outputs.column(0).map(|logit| {
-            [1.0, -1.0].map(|sign| 1.0 / (1.0 + (sign * logit / self.temperature).exp()))
-        });
+        let pairs = outputs
+            .column(0)
+            .map(|logit| [1.0, -1.0].map(|sign| 1.0 / (1.0 + (sign * logit / temperature).exp())));
         Array2::from(pairs.collect::<Vec<_>>())
     }
 
     fn decide(&self, probabilities: &Array2<f32>, threshold: Option<f64>) -> Vec<u32> {
-        let positive = self.scorer.positive;
+        let (positive, weights) = (self.scorer.positive, self.calibration.decision_weights());
+        let weight = |class: usize| weights.get(class).copied().unwrap_or(1.0);
         let classes = probabilities.rows().into_iter().map(|row| match threshold {
             Some(threshold) if f64::from(row[positive]) >= threshold => positive,
             Some(_) => 1 - positive,
-            None => (1..row.len())
-                .fold(0, |best, class| if row[class] > row[best] { class } else { best }),
+            None => (1..row.len()).fold(0, |best, class| {
+                if row[class] * weight(class) > row[best] * weight(best) { class } else { best }
+            }),
         });
         classes.map(|class| class as u32).collect()
     }

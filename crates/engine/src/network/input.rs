@@ -17,7 +17,8 @@ use crate::kernel::{LANES, Lanes, STRIP, TILE_ROWS, Vector, flat, flat_mut, pref
 /// From this many values on, a batch is too large to be kept in the cache a step ahead.
 const WIDE_RECORD: usize = 256;
 
-/// What an encoded row holds, in order: dense values, positions along bins, then level numbers.
+/// What an encoded row holds, in order: dense values, positions along bins, the entity, then
+/// level numbers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RecordLayout {
     pub dense: usize,
@@ -25,6 +26,9 @@ pub struct RecordLayout {
     pub continuous: usize,
     /// The bins of each embedded number, at most 255.
     pub bins: Vec<usize>,
+    /// 1 if a row holds its entity's number, which the network does not read.
+    #[serde(default)]
+    pub entities: usize,
     /// Looked-up category columns. Each holds a level number, or a negative number for none.
     pub lookups: usize,
     /// The levels of all of those together.
@@ -42,7 +46,7 @@ impl RecordLayout {
 
     pub fn width(&self) -> usize {
         let image_words = self.image.as_ref().map_or(0, |image| Records::width_of(image.bytes()));
-        self.dense + self.bins.len() + self.lookups + image_words
+        self.dense + self.bins.len() + self.entities + self.lookups + image_words
     }
 }
 

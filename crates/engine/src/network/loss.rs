@@ -24,6 +24,17 @@ impl Head {
         if let Self::Multiclass(classes) = self { classes } else { 1 }
     }
 
+    /// For one output of one row, given its probability or value: the target less that, which is the
+    /// loss's negative gradient, and the Hessian's diagonal.
+    pub fn residual_and_hessian(self, output: usize, predicted: f32, target: f32) -> (f32, f32) {
+        let hessian = predicted * (1.0 - predicted);
+        match self {
+            Self::Regression => (target - predicted, 1.0),
+            Self::Binary => (target - predicted, hessian),
+            Self::Multiclass(_) => (f32::from(output == target as usize) - predicted, hessian),
+        }
+    }
+
     /// Each row's loss and its prediction, from `outputs` scaled by `scale`.
     #[inline(always)]
     pub(super) fn loss_and_prediction<S: Simd>(

@@ -87,6 +87,15 @@ impl Outputs {
         self
     }
 
+    /// Adds to each output what `amount` gives for its row and its number.
+    pub fn shift(&mut self, amount: impl Fn(usize, usize) -> f32) {
+        let outputs = self.head.outputs();
+        for row in 0..self.rows {
+            let own = &mut self.values[row / LANES * outputs..][..outputs];
+            (0..).zip(own).for_each(|(output, lanes)| lanes.0[row % LANES] += amount(row, output));
+        }
+    }
+
     /// The reverse of [`Self::to_array`].
     pub fn from_array(head: Head, array: ArrayView2<f32>) -> Self {
         let (rows, outputs) = array.dim();

@@ -1,7 +1,10 @@
-//! Temperature scaling: one divisor for all logits, fitted to held-out rows.
+//! From logits to probabilities that hold on held-out rows: one temperature divides them all, and
+//! under class weights an offset for each takes the weights' pull out again.
 
-use super::Scorer;
-use crate::network::Outputs;
+use ndarray::Array2;
+
+use super::{Scored, Scorer, Scores, ridge};
+use crate::network::{Head, Outputs};
 
 /// The temperature stays within this factor of 1.
 const BOUND: f64 = 4.0;
@@ -9,7 +12,68 @@ const BOUND: f64 = 4.0;
 /// likeliest temperature is 0, which would make the first real mistake infinitely costly.
 const HALF_TRUST_ERRORS: f64 = 5.0;
 
-pub fn fit_temperature(scorer: &Scorer, outputs: &Outputs, targets: &[f32]) -> f32 {
+/// In theory the weights move each logit by their logarithm. Held-out rows overrule that once they
+/// carry more information than this.
+const OFFSET_PENALTY: f32 = 2.0;
+
+#[derive(Clone)]
+pub struct Calibration {
+    pub temperature: f32,
+    /// Added to each logit after the temperature. None without class weights.
+    pub offsets: Vec<f32>,
+}
+
+impl Calibration {
+    pub const NONE: Self = Self { temperature: 1.0, offsets: Vec::new() };
+
+    pub fn fit(scorer: &Scorer, outputs: &Outputs, targets: &[f32]) -> Self {
+        let (temperature, head) = (fit_temperature(scorer, outputs, targets), outputs.head());
+        let mut offsets: Vec<f32> = match (&scorer.class_weights[..], head) {
+            ([], _) => return Self { temperature, offsets: Vec::new() },
+            ([first, second], Head::Binary) => vec![(first / second).ln()],
+            (weights, _) => weights.iter().map(|weight| -weight.ln()).collect(),
+        };
+        let outputs = outputs.to_array() / temperature + ndarray::aview1(&offsets);
+        let inputs = Array2::ones((targets.len(), 1));
+        let (outputs, inputs) = (outputs.view(), inputs.view());
+        let rows = ridge::Rows { head, outputs, inputs, targets, class_weights: &[] };
+        let corrections = ridge::fit(&rows, &[OFFSET_PENALTY]);
+        offsets.iter_mut().zip(corrections).for_each(|(offset, correction)| *offset += correction);
+        Self { temperature, offsets }
+    }
+
+    /// With the offsets, and still to be divided by the temperature.
+    pub fn unweighted(&self, mut outputs: Outputs) -> Outputs {
+        if !self.offsets.is_empty() {
+            outputs.shift(|_, output| self.offsets[output] * self.temperature);
+        }
+        outputs
+    }
+
+    /// The predicted class has the highest probability times this, which undoes the offsets. One for
+    /// each class, or none.
+    pub fn decision_weights(&self) -> Vec<f32> {
+        let weights = self.offsets.iter().map(|offset| (-offset).exp());
+        (self.offsets.len() == 1).then_some(1.0).into_iter().chain(weights).collect()
+    }
+
+    /// The predicted classes and `weighted_loss` follow the class weights; the scores of the
+    /// probabilities do not.
+    pub fn score(&self, scorer: &Scorer, outputs: Outputs, targets: &[f32]) -> Scored {
+        if self.offsets.is_empty() {
+            return scorer.score_fully(outputs, targets, self.temperature);
+        }
+        let weighted = scorer.score(&outputs, targets, self.temperature);
+        let Scores { loss, roc_auc, average_precision, .. } =
+            scorer.score_fully(self.unweighted(outputs), targets, self.temperature).scores;
+        Scored {
+            scores: Scores { loss, roc_auc, average_precision, ..weighted.scores },
+            ..weighted
+        }
+    }
+}
+
+fn fit_temperature(scorer: &Scorer, outputs: &Outputs, targets: &[f32]) -> f32 {
     let loss = |log_temperature: f64| {
         let (losses, _) = outputs.losses_and_predictions(targets, log_temperature.exp() as f32);
         scorer.weighted_mean(&losses, targets)

@@ -3,6 +3,7 @@
 pub(crate) mod calibration;
 pub(crate) mod confusion;
 pub(crate) mod ranking;
+pub(crate) mod ridge;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

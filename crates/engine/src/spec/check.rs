@@ -18,6 +18,8 @@ const MAX_SIDE: f64 = 1024.0;
 /// One vector holds a pixel.
 const MAX_IMAGE_CHANNELS: f64 = 16.0;
 const MAX_LABEL_BYTES: f64 = 200.0;
+/// From the year down to the second.
+const MAX_TIME_COLUMNS: f64 = 6.0;
 const MAX_TAGS: f64 = 50.0;
 /// Far above any use, and far enough below f32's largest number to be squared.
 const HUGE: f64 = 1e12;
@@ -122,6 +124,15 @@ impl Spec {
             model.hidden.len() as f64,
             from_to(0.0, MAX_LAYERS),
         )?;
+        if split.time.is_some() {
+            let n_columns = split.time_columns().len() as f64;
+            within(
+                "split.time",
+                "the number of columns",
+                n_columns,
+                from_to(1.0, MAX_TIME_COLUMNS),
+            )?;
+        }
         within("tags", "the number of tags", self.tags.len() as f64, from_to(0.0, MAX_TAGS))?;
         let labels = self
             .name
@@ -214,7 +225,7 @@ impl Spec {
 
     fn check_conflicts(&self) -> Result<(), Error> {
         let Self { split, optimizer, .. } = self;
-        let ways = [&split.column, &split.group, &split.time].into_iter().flatten().count();
+        let ways = split.column.iter().chain(&split.group).count() + split.time.iter().count();
         let validation = if split.validation_dataset.is_some() || split.fold.is_some() {
             0.0
         } else {

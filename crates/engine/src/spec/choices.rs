@@ -26,6 +26,9 @@ choices! {
     Preset { Tuned, Plain }
     Task { Auto, Classification, Regression }
     TargetTransform { None, Log }
+    /// `auto` looks for the table's own sides, entities, time and copies. `rows` is a plain shuffle,
+    /// and `copies` one that keeps the copies of a row together.
+    SplitBy { Auto, Rows, Copies }
     /// `standard` uses the mean and deviation. `robust` uses the median and the interquartile range,
     /// then squeezes outliers smoothly into (−3, 3).
     Scaling { Standard, Robust, None }
@@ -48,6 +51,20 @@ pub enum Reference {
     None,
     Loss(f64),
     ErrorRate(f64),
+}
+
+/// One column, or several with the most significant first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected a column's name, or a list of names")]
+pub enum TimeColumns {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl TimeColumns {
+    pub(crate) fn of(names: &[String]) -> Self {
+        if let [only] = names { Self::One(only.clone()) } else { Self::Several(names.to_vec()) }
+    }
 }
 
 /// `false`, or the rule. A request may also say `true`.

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{Reference, Request, Spec, Task, Threads};
 
 /// Raise it with any change that would give a probe other losses, so that stored ones are not used.
-const PROBE_VERSION: u32 = 3;
+const PROBE_VERSION: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DatasetIds {

@@ -35,7 +35,8 @@ pub struct Spec {
     /// Seeds the initial weights, the order of the rows, dropout and augmentation.
     pub seed: u64,
     pub task: Task,
-    /// Of two classes, the one that precision and recall speak of. By default the rarer.
+    /// Of two classes, the one that precision and recall speak of. By default 1, true
+    /// or yes, or else the rarer.
     pub positive_class: Option<String>,
     pub target_transform: TargetTransform,
     pub features: Features,
@@ -72,6 +73,9 @@ pub struct Features {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Split {
+    /// How to split where no `column`, `group`, `time` or `validation_dataset` is given.
+    #[serde(default = "Split::by_rows")]
+    pub by: SplitBy,
     /// The share of all rows to validate on. 0 is the final refit.
     pub validation: f64,
     /// The share of all rows to seal for `evaluate`.
@@ -81,8 +85,12 @@ pub struct Split {
     pub column: Option<String>,
     /// A column whose equal values stay on one side.
     pub group: Option<String>,
-    /// A column whose latest rows are held out.
-    pub time: Option<String>,
+    /// The column, or columns, whose latest rows are held out.
+    pub time: Option<TimeColumns>,
+    /// Whether the model also reads the `group` or `time` columns. By default it reads those that
+    /// `auto` chose, and a calendar.
+    #[serde(default)]
+    pub as_feature: Option<bool>,
     pub validation_dataset: Option<Uuid>,
     pub test_dataset: Option<Uuid>,
     pub fold: Option<Fold>,
@@ -194,11 +202,54 @@ impl Spec {
             && (self.split.fold.is_some() || self.split.bootstrap.is_some())
     }
 
+    /// A refit that is to stop where a run with validation rows would.
+    pub(crate) fn needs_pilot(&self) -> bool {
+        !self.has_validation() && self.early_stopping.rule().is_some()
+    }
+
     /// `None` is as many as there are.
     pub fn max_threads(&self) -> Option<usize> {
         match self.threads {
             Threads::Auto => None,
             Threads::AtMost(threads) => Some(threads),
+        }
+    }
+}
+
+impl Split {
+    pub(crate) const USUAL_VALIDATION: f64 = 0.2;
+    pub(crate) const USUAL_TEST: f64 = 0.1;
+
+    /// A spec that was stored before there was a choice.
+    fn by_rows() -> SplitBy {
+        SplitBy::Rows
+    }
+
+    pub(crate) fn time_columns(&self) -> &[String] {
+        match &self.time {
+            None => &[],
+            Some(TimeColumns::One(name)) => std::slice::from_ref(name),
+            Some(TimeColumns::Several(names)) => names,
+        }
+    }
+
+    /// Whether the validation rows may be unlike the training rows, being later or another upload.
+    pub(crate) fn may_shift(&self) -> bool {
+        self.time.is_some() || self.validation_dataset.is_some()
+    }
+
+    /// The same way of splitting, with no other setting.
+    pub(crate) fn at_usual_shares(&self) -> Self {
+        Self {
+            validation: Self::USUAL_VALIDATION,
+            test: Self::USUAL_TEST,
+            seed: 0,
+            validation_dataset: None,
+            test_dataset: None,
+            fold: None,
+            fraction: None,
+            bootstrap: None,
+            ..self.clone()
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::request::merge;
-use super::{OptimizerKind, Preset, Request, Spec, Task, images};
+use super::{OptimizerKind, Preset, Request, Spec, Split, Task, images};
 use crate::Error;
 
 /// All that `tuned` knows of a table.
@@ -39,7 +39,8 @@ pub(super) fn plain() -> Value {
             "image_shape": null,
         },
         "split": {
-            "validation": 0.2, "test": 0.1, "seed": 0, "column": null, "group": null, "time": null,
+            "by": "auto", "validation": Split::USUAL_VALIDATION, "test": Split::USUAL_TEST,
+            "seed": 0, "column": null, "group": null, "time": null, "as_feature": null,
             "validation_dataset": null, "test_dataset": null,
             "fold": null, "fraction": null, "bootstrap": null,
         },

@@ -79,6 +79,13 @@ impl Request {
         Self::parse(body)
     }
 
+    /// With `changes` laid over what was given.
+    pub(crate) fn with(&self, changes: &Value) -> Result<Self, Error> {
+        let mut body = Value::Object(self.given.clone());
+        merge(&mut body, changes);
+        Self::parse(body)
+    }
+
     pub(crate) fn over(&self, preset: Value) -> Result<Spec, Error> {
         lay_over(&self.given, preset)
     }

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{CurvePoint, StoppedBy, Trainer, diverged};
-use crate::Error;
 use crate::data::{Data, Side};
 use crate::kernel::Backend;
-use crate::model::Model;
+use crate::model::{EntityEffects, Model};
 use crate::network::{Head, Network, Outputs, Role};
-use crate::score::calibration::fit_temperature;
+use crate::score::calibration::Calibration;
 use crate::score::ranking::best_threshold;
 use crate::score::{Scored, Scores};
+use crate::{Error, Pilot};
 
 /// Dead units are looked for on at most this many rows.
 const DEAD_UNIT_ROWS: usize = 1024;
@@ -76,6 +76,26 @@ pub(crate) struct RowScores {
     pub predictions: Vec<f32>,
 }
 
+impl Trained {
+    /// Whether it ran to its own end, so that running it again would give the same.
+    pub(crate) fn is_complete(&self) -> bool {
+        matches!(self.result.stopped_by, StoppedBy::Epochs | StoppedBy::EarlyStopping)
+    }
+
+    /// Adds what a model needs before it is stored and used, and what no score in `result` depends on:
+    /// a refit's calibration, and the effects of the training entities.
+    pub fn completed(mut self, pilot: Option<Pilot>, threads: usize) -> Self {
+        let (model, data) = (&mut self.model, &self.evidence.data);
+        if let Some(pilot) = pilot {
+            model.calibration = pilot.calibration;
+        }
+        let outputs = || model.network_outputs(&data.records, &data.train.rows, threads);
+        model.entities =
+            EntityEffects::fit(data, &model.scorer, outputs, model.calibration.temperature);
+        self
+    }
+}
+
 impl Trainer {
     /// Early stopping keeps the best epoch's weights, whatever `stopped_by` is.
     pub fn finish(self, stopped_by: StoppedBy, threads: usize) -> Result<Trained, Error> {
@@ -92,7 +112,7 @@ impl Trainer {
         }
         let mut model = Model::new(&data, scorer, best);
 
-        let outputs_of = |side: &Side| model.outputs(&data.records, &side.rows, threads);
+        let outputs_of = |side: &Side| model.network_outputs(&data.records, &side.rows, threads);
         let score = |side: &Side, outputs: Outputs| {
             let Scored { scores, losses, predictions } =
                 model.scorer.score_fully(outputs, &side.targets, 1.0);
@@ -123,18 +143,18 @@ impl Trainer {
                 } else {
                     (side, outputs)
                 };
-                model.temperature = fit_temperature(&model.scorer, fitted_outputs, &fitted.targets);
-                let validation = model
-                    .scorer
-                    .score_fully(outputs.clone(), &side.targets, model.temperature)
-                    .scores;
-                calibrated = Some(Calibrated { temperature: model.temperature.into(), validation });
+                let calibration = Calibration::fit(&model.scorer, fitted_outputs, &fitted.targets);
+                let validation =
+                    calibration.score(&model.scorer, outputs.clone(), &side.targets).scores;
+                calibrated =
+                    Some(Calibrated { temperature: calibration.temperature.into(), validation });
+                model.calibration = calibration;
             }
             if outputs.head() == Head::Binary {
                 threshold = best_threshold(
-                    outputs,
+                    &model.calibration.unweighted(outputs.clone()),
                     &side.targets,
-                    model.temperature,
+                    model.calibration.temperature,
                     model.scorer.positive,
                 );
             }

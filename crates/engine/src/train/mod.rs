@@ -181,6 +181,22 @@ impl Trainer {
         Ok(metrics.map(|metrics| EpochMetrics { elapsed_s: self.progress.elapsed_s, ..metrics }))
     }
 
+    /// Trains to the end, with no checkpoints. `None` if it diverges or is interrupted.
+    pub(crate) fn run(
+        mut self,
+        threads: usize,
+        interrupt: Interrupt,
+        after_epoch: &dyn Fn(&Self),
+    ) -> Option<Trained> {
+        loop {
+            if let Some(stopped_by) = self.stopped_by() {
+                return self.finish(stopped_by, threads).ok();
+            }
+            self.epoch(threads, interrupt).ok()??;
+            after_epoch(&self);
+        }
+    }
+
     fn close_epoch(&mut self) -> Result<EpochMetrics, Error> {
         let mut metrics = self.team.run(|| self.measure());
         let sides = [Some(&metrics.train), metrics.validation.as_ref(), metrics.train_dev.as_ref()];

@@ -84,7 +84,7 @@ impl Record {
     /// The run as it ended, as far as a diagnosis needs it. `data` is the job's own.
     pub fn restore(self, data: Arc<Data>, model: Model, result: JobResult) -> Trained {
         let score = |side: &Side| {
-            let outputs = model.outputs(&data.records, &side.rows, 1);
+            let outputs = model.network_outputs(&data.records, &side.rows, 1);
             let (losses, predictions) = outputs.losses_and_predictions(&side.targets, 1.0);
             RowScores { losses, predictions }
         };

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::cell::label::side_named;
 use crate::error::{listed, quoted};
 use crate::{Labels, Warning};
 
@@ -18,7 +19,9 @@ pub struct Placement {
 /// The class is the outermost folder that is neither around all the others nor a side of a split.
 pub fn place(paths: &[&str]) -> Placement {
     let all: Vec<Vec<&str>> = paths.iter().map(|path| folders_of(path)).collect();
-    let mut rest = unwrapped(all.iter().map(Vec::as_slice).collect());
+    let rest = unwrapped(all.iter().map(Vec::as_slice).collect());
+    let swapped = with_sides_outermost(&rest);
+    let mut rest = swapped.as_ref().map_or(rest, |all| all.iter().map(Vec::as_slice).collect());
     let sides = is_split(&rest).then(|| rest.iter().map(|path| side(path)).collect::<Vec<_>>());
     if let Some(sides) = &sides {
         let within = rest.iter().zip(sides).map(|(path, side)| match side {
@@ -65,14 +68,19 @@ fn is_split(paths: &[Folders]) -> bool {
 }
 
 fn side(path: Folders) -> Option<&'static str> {
-    let folder = path.first()?.to_ascii_lowercase();
-    let mut words = folder.split(|character: char| !character.is_ascii_alphabetic());
-    words.find_map(|word| match word.trim_end_matches("set") {
-        "train" | "training" => Some("train"),
-        "val" | "valid" | "validation" | "dev" => Some("validation"),
-        "test" | "testing" => Some("test"),
-        _ => None,
-    })
+    path.first()?.split(|character: char| !character.is_ascii_alphabetic()).find_map(side_named)
+}
+
+/// Turns `cat/train` into `train/cat`, if every class has only such folders.
+fn with_sides_outermost<'a>(paths: &[&[&'a str]]) -> Option<Vec<Vec<&'a str>>> {
+    let swap = |path: &&[&'a str]| match path {
+        [class, inner, rest @ ..] => side(&[inner]).map(|_| [&[*inner, *class], rest].concat()),
+        _ => Some(Vec::new()),
+    };
+    let is_beside_no_sides = paths.iter().all(|path| path.len() != 1);
+    let swapped: Vec<Vec<&str>> = paths.iter().map(swap).collect::<Option<_>>()?;
+    let has_sides = is_split(&swapped.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    (is_beside_no_sides && has_sides && !is_split(paths)).then_some(swapped)
 }
 
 /// If every class has the same folders, those may be what was meant.

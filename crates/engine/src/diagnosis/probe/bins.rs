@@ -22,7 +22,7 @@ pub fn columns(data: &Data, rows: &[u32], n_train: usize) -> Vec<Column> {
     for (feature, encoded) in data.encoder.features.iter().enumerate() {
         for (place, step) in &encoded.steps {
             let is_category = match step {
-                Step::Position { .. } => continue,
+                Step::Position { .. } | Step::Entity { .. } => continue,
                 step => matches!(step, Step::OneHot { .. } | Step::Lookup { .. }),
             };
             let value = |&row: &u32| step.value_in(&data.records.row(row)[*place..]);

@@ -13,12 +13,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Contender, Example, trees, unseen};
-use crate::data::{Data, Sources, prepare};
+use super::{Contender, Example, Fold, trees, unseen};
+use crate::data::split::Parts;
+use crate::data::{Data, Sources, prepare_with};
+use crate::diagnosis::estimate::Rows;
 use crate::error::listed;
+use crate::plan::resolve;
+use crate::score::Scorer;
 use crate::spec::{Preset, Request, Spec, merge};
-use crate::team::Team;
-use crate::{Error, Interrupt, StoppedBy, Trained, Trainer, plan};
+use crate::{Error, Interrupt, Trained, Trainer};
 
 /// A small network takes at most so many steps and rows, and waits an eighth of that for a gain.
 const SMALL_STEPS: usize = 6000;
@@ -27,12 +30,41 @@ const SMALL_ROWS: usize = 500_000;
 /// trees take to look at one cell.
 const MULTIPLY_ADDS_PER_CELL: usize = 30;
 
+/// The models on one fold.
 pub struct Panel<'a> {
-    pub spec: &'a Spec,
-    pub sources: &'a Sources,
-    pub trained: &'a Trained,
-    pub interrupt: Interrupt<'a>,
-    pub on_eta: &'a (dyn Fn(f64) + Sync),
+    spec: &'a Spec,
+    /// The default job on the same rows and columns.
+    default: &'a Spec,
+    sources: &'a Sources,
+    parts: &'a Parts,
+    /// The job's own run, if these are its rows.
+    own: Option<&'a Trained>,
+    /// As the default job encodes them.
+    data: Arc<Data>,
+    scorer: Scorer,
+    interrupt: Interrupt<'a>,
+    on_eta: &'a (dyn Fn(f64) + Sync),
+}
+
+/// Models that one thread trains in turn.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lane {
+    Default,
+    TreesAndTheirColumns,
+    AllColumns,
+}
+
+/// A model's lane and its place there, by which it is known in every fold.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Slot(Lane, usize);
+
+impl Lane {
+    pub const ALL: [Self; 3] = [Self::Default, Self::TreesAndTheirColumns, Self::AllColumns];
+}
+
+impl Slot {
+    pub const DEFAULT: Self = Self(Lane::Default, 0);
+    pub const TREES: Self = Self(Lane::TreesAndTheirColumns, 0);
 }
 
 /// A small network's L1 penalty is `l1`/√rows, the rate at which chance correlations shrink.
@@ -71,93 +103,104 @@ const ON_USED_COLUMNS: [Small; 2] = [
     },
 ];
 
-impl Panel<'_> {
-    /// A model that fails or is interrupted is left out.
-    pub fn train_all(&self, threads: usize) -> Result<Vec<Contender>, Error> {
-        let default = plan(&self.spec.probe_request(), self.sources)?.spec;
-        let data = self.data_for(&default)?;
-        if default.features.image_shape.is_some() {
-            return Ok(Vec::from_iter(self.tuned(
-                &default,
-                default.model.ensemble,
-                &data,
-                threads,
-            )));
+impl<'a> Panel<'a> {
+    pub fn new(
+        spec: &'a Spec,
+        default: &'a Spec,
+        sources: &'a Sources,
+        parts: &'a Parts,
+        own: Option<&'a Trained>,
+        interrupt: Interrupt<'a>,
+        on_eta: &'a (dyn Fn(f64) + Sync),
+    ) -> Result<Self, Error> {
+        let data = data_for(default, sources, parts, own.map(|own| (spec, own)))?;
+        let scorer = Scorer::new(default, &data);
+        Ok(Self { spec, default, sources, parts, own, data, scorer, interrupt, on_eta })
+    }
+
+    /// With no contenders yet.
+    pub fn fold(&self) -> Fold {
+        let (data, held_out) = (&self.data, self.data.held_out());
+        Fold {
+            scorer: self.scorer.clone(),
+            targets: unseen(data).targets,
+            n_held_out: held_out.rows.len(),
+            rows: Rows::of(data, &self.scorer, held_out),
+            validation_rows: Rows::of(
+                data,
+                &self.scorer,
+                data.validation.as_ref().unwrap_or(held_out),
+            ),
+            contenders: Vec::new(),
         }
-        let mut lanes: [Vec<Contender>; 3] = Default::default();
-        let spare_threads = threads.saturating_sub(lanes.len() - 1).max(1);
-        let team = Team::new(threads.min(lanes.len()), || ());
-        team.for_each_chunk(&mut lanes, 1, |lane, found, ()| match lane {
-            0 => found[0].extend(self.tuned(&default, 1, &data, spare_threads)),
-            1 => found[0] = self.trees_and_their_columns(&default, &data),
-            _ => found[0] = self.small(&ON_ALL_COLUMNS, &[], ""),
-        });
-        Ok(lanes.into_iter().flatten().collect())
     }
 
-    /// The default job, with only so many `members`.
-    fn tuned(
-        &self,
-        default: &Spec,
-        members: usize,
-        data: &Arc<Data>,
-        threads: usize,
-    ) -> Option<Contender> {
-        let mut spec = default.clone();
-        spec.model.ensemble = members;
-        let part = if members < default.model.ensemble { "One network of the" } else { "The" };
-        self.network(&spec, data, threads, |reached| Example {
-            action: "use_tuned".to_owned(),
-            description: format!("{part} default `tuned` job"),
-            job: Some(default.clone()),
-            reached,
-        })
+    /// A model that fails or is interrupted is left out.
+    pub fn train(&self, lane: Lane, threads: usize) -> Vec<Contender> {
+        match lane {
+            Lane::Default => Vec::from_iter(self.tuned(threads)),
+            Lane::TreesAndTheirColumns => self.trees_and_their_columns(),
+            Lane::AllColumns => self.small(lane, &ON_ALL_COLUMNS, &[], ""),
+        }
     }
 
-    fn trees_and_their_columns(&self, default: &Spec, data: &Data) -> Vec<Contender> {
+    /// For a table, one of the default job's networks.
+    pub fn default_network(&self) -> Spec {
+        let mut spec = self.default.clone();
+        if spec.features.image_shape.is_none() {
+            spec.model.ensemble = 1;
+        }
+        spec
+    }
+
+    fn tuned(&self, threads: usize) -> Option<Contender> {
+        let spec = self.default_network();
+        let part = if spec == *self.default { "The" } else { "One network of the" };
+        let example = ("use_tuned", format!("{part} default `tuned` job"), self.default);
+        self.network(Slot::DEFAULT, &spec, &self.data, threads, example)
+    }
+
+    fn trees_and_their_columns(&self) -> Vec<Contender> {
+        let (default, data) = (self.default, &self.data);
         // About the least that one network of the default job costs.
         let patience = default.early_stopping.rule().map_or(0, |rule| rule.patience);
         let epochs = (2 * patience).min(default.optimizer.epochs) as usize;
         let cells_per_row = data.architecture(default).work_per_row() / MULTIPLY_ADDS_PER_CELL;
         let budget = cells_per_row * data.train_rows() * epochs;
-        let (trees, is_used) = trees::fit(data, &self.trained.model.scorer, budget, self.interrupt);
+        let (trees, is_used) = trees::fit(data, &self.scorer, budget, self.interrupt);
 
+        // The trees do not see the entity, and no job should lose its effects for that.
         let names_of = |used: bool| -> Vec<&str> {
             let features = data.encoder.features.iter().zip(&is_used);
-            features.filter(|(_, is)| **is == used).map(|(one, _)| &*one.reading.name).collect()
+            let chosen = features.filter(|(one, is)| **is == used && one.entity().is_none());
+            chosen.map(|(one, _)| &*one.reading.name).collect()
         };
         let (used, idle) = (names_of(true), names_of(false));
-        let mut found = vec![trees];
-        if !used.is_empty() {
-            found.extend(self.small(&ON_USED_COLUMNS, &idle, &listed(&used)));
-        }
-        found
+        // Where the trees used nothing, these stand in with every column, so that each fold has them.
+        let idle = if used.is_empty() { &[][..] } else { &idle };
+        let small = self.small(Lane::TreesAndTheirColumns, &ON_USED_COLUMNS, idle, &listed(&used));
+        [trees].into_iter().chain(small).collect()
     }
 
     /// Trains each of `models` without the `idle` columns. `kept` lists the others, for people.
-    fn small(&self, models: &[Small], idle: &[&str], kept: &str) -> Vec<Contender> {
-        let contender = |model: &Small| {
+    fn small(&self, lane: Lane, models: &[Small], idle: &[&str], kept: &str) -> Vec<Contender> {
+        let contender = |(place, model): (usize, &Small)| {
             let request = Request::parse(self.small_body(model, idle)).ok()?;
-            let job = plan(&request, self.sources).ok()?.spec;
-            let data = &self.data_for(&job).ok()?;
+            let job = resolve(&request, self.sources).ok()?;
+            let own = self.own.map(|own| (self.spec, own));
+            let data = data_for(&job, self.sources, self.parts, own).ok()?;
             let (action, description) = match (model.hidden, idle) {
                 ([], _) => ("use_linear", "A linear model".to_owned()),
                 (_, []) => ("use_small_network", "A small network with an L1 penalty".to_owned()),
                 _ => ("ignore_columns", format!("A small network that reads only {kept}")),
             };
-            let action = action.to_owned();
-            self.network(&job, data, 1, |reached| Example {
-                action,
-                description,
-                job: Some(job.clone()),
-                reached,
-            })
+            self.network(Slot(lane, place), &job, &data, 1, (action, description, &job))
         };
-        models.iter().filter_map(contender).collect()
+        (1..).zip(models).filter_map(contender).collect()
     }
 
     fn small_body(&self, model: &Small, idle: &[&str]) -> Value {
-        let rows = self.trained.result.rows.train;
+        let rows = self.data.train_rows();
         let steps_per_epoch = rows.div_ceil((rows / 12).clamp(32, 128));
         let epochs = (SMALL_STEPS / steps_per_epoch).min(SMALL_ROWS / rows).clamp(3, 600);
         let own = self.spec.features.ignore.iter().map(String::as_str);
@@ -181,49 +224,50 @@ impl Panel<'_> {
         body
     }
 
-    fn data_for(&self, spec: &Spec) -> Result<Arc<Data>, Error> {
-        if spec.data_key() == self.spec.data_key() {
-            return Ok(Arc::clone(&self.trained.evidence.data));
-        }
-        prepare(spec, self.sources).map(Arc::new)
-    }
-
-    /// Trains `spec`, unless the job itself was just that. `example` is given the held-out loss.
+    /// Trains `spec`, unless the job itself was just that. It is offered as `job`, under `action`.
     fn network(
         &self,
+        slot: Slot,
         spec: &Spec,
         data: &Arc<Data>,
         threads: usize,
-        example: impl FnOnce(f64) -> Example,
+        (action, description, job): (&str, String, &Spec),
     ) -> Option<Contender> {
-        let is_complete =
-            matches!(self.trained.result.stopped_by, StoppedBy::Epochs | StoppedBy::EarlyStopping);
-        let Trained { model, result, .. } = if is_complete && self.spec.trains_like(spec) {
-            self.trained
-        } else {
-            &self.train(spec, data, threads)?
-        };
-        // A temperature fitted to other rows than these would only make the probe worse.
-        let temperature = if data.train_dev.is_some() { 1.0 } else { model.temperature };
-        let outputs = model.outputs(&data.records, &unseen(data).rows, threads);
-        let scores = result.train_dev.as_ref().or(result.validation.as_ref())?;
-        Some(Contender {
-            outputs: outputs.to_array() / temperature,
-            train_loss: result.train.cost() / model.scorer.loss_scale(),
-            example: example(scores.cost()),
-        })
-    }
-
-    fn train(&self, spec: &Spec, data: &Arc<Data>, threads: usize) -> Option<Trained> {
-        let mut trainer = Trainer::new(spec, Arc::clone(data));
-        loop {
-            if let Some(stopped_by) = trainer.stopped_by() {
-                return trainer.finish(stopped_by, threads).ok();
-            }
-            trainer.epoch(threads, self.interrupt).ok()??;
-            if spec.preset == Preset::Tuned {
+        let tell_eta = |trainer: &Trainer| {
+            if spec.preset == Preset::Tuned && self.own.is_some() {
                 (self.on_eta)(trainer.eta_s());
             }
-        }
+        };
+        let own = self.own.filter(|own| own.is_complete() && self.spec.trains_like(spec));
+        let Trained { model, result, evidence } = match own {
+            Some(own) => own,
+            None => {
+                &Trainer::new(spec, Arc::clone(data)).run(threads, self.interrupt, &tell_eta)?
+            }
+        };
+        // A temperature fitted to other rows than these would only make the probe worse.
+        let temperature =
+            if data.train_dev.is_some() { 1.0 } else { model.calibration.temperature };
+        let outputs = model.network_outputs(&data.records, &unseen(data).rows, threads);
+        let (action, losses) = (action.to_owned(), evidence.validation.as_ref()?.losses.clone());
+        Some(Contender {
+            slot,
+            outputs: outputs.to_array() / temperature,
+            train_loss: result.train.cost() / model.scorer.loss_scale(),
+            example: Example { action, description, job: Some(job.clone()), losses },
+        })
+    }
+}
+
+/// `own` is a job that has run on these `parts`, whose rows serve if they are encoded alike.
+fn data_for(
+    spec: &Spec,
+    sources: &Sources,
+    parts: &Parts,
+    own: Option<(&Spec, &Trained)>,
+) -> Result<Arc<Data>, Error> {
+    match own.filter(|(own, _)| own.data_key() == spec.data_key()) {
+        Some((_, trained)) => Ok(Arc::clone(&trained.evidence.data)),
+        None => prepare_with(spec, sources, |_| Ok(parts.clone())).map(Arc::new),
     }
 }

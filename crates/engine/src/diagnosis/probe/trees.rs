@@ -7,9 +7,10 @@
 use ndarray::Array2;
 
 use super::bins::{Column, MAX_BINS, columns};
-use super::{Contender, Example, held_out, mean_loss, unseen};
+use super::panel::Slot;
+use super::{Contender, Example, mean_loss, row_losses, unseen};
 use crate::Interrupt;
-use crate::data::Data;
+use crate::data::{Data, Side};
 use crate::network::{Head, Outputs};
 use crate::random::{Key, Purpose};
 use crate::score::Scorer;
@@ -67,10 +68,10 @@ pub fn fit(
     budget: usize,
     interrupt: Interrupt,
 ) -> (Contender, Vec<bool>) {
-    let (side, outputs) = (held_out(data), scorer.target.head().outputs());
+    let (side, outputs) = (data.held_out(), scorer.target.head().outputs());
     let n_train = MAX_ROWS.min(MAX_OUTPUT_CELLS.div_ceil(outputs));
     let train = data.train.sample(n_train, Key::new(0, Purpose::TrainSample));
-    let unseen_rows = unseen(data).rows;
+    let Side { rows: unseen_rows, targets: unseen_targets } = unseen(data);
     let columns = columns(data, &[&train.rows[..], &unseen_rows].concat(), train.rows.len());
     let prior = prior(scorer, &data.class_counts);
     let start = |rows| Array2::from_shape_fn((rows, outputs), |(_, output)| prior[output]);
@@ -104,13 +105,14 @@ pub fn fit(
         is_used[column.feature] |= used;
     }
     let train_loss = mean_loss(scorer, &best.train, &train.targets);
+    let n_train_dev = data.train_dev.as_ref().map_or(0, |side| side.rows.len());
     let example = Example {
         action: "use_trees".to_owned(),
         description: "Boosted trees, which fitwell does not train as a job,".to_owned(),
         job: None,
-        reached: lowest * scorer.loss_scale(),
+        losses: row_losses(scorer, &best.unseen, &unseen_targets).split_off(n_train_dev),
     };
-    (Contender { outputs: best.unseen, train_loss, example }, is_used)
+    (Contender { slot: Slot::TREES, outputs: best.unseen, train_loss, example }, is_used)
 }
 
 /// The outputs that know nothing of the features.
@@ -158,15 +160,8 @@ impl Booster<'_> {
             let weight = self.scorer.weight(target) as f32;
             for (output, (gradient, curvature)) in gradients.into_iter().zip(curvatures).enumerate()
             {
-                let predicted = *gradient;
-                let (wanted, bend) = match head {
-                    Head::Regression => (target, 1.0),
-                    Head::Binary => (target, predicted * (1.0 - predicted)),
-                    Head::Multiclass(_) => {
-                        (f32::from(output == target as usize), predicted * (1.0 - predicted))
-                    }
-                };
-                (*gradient, *curvature) = (weight * (wanted - predicted), weight * bend);
+                let (residual, hessian) = head.residual_and_hessian(output, *gradient, target);
+                (*gradient, *curvature) = (weight * residual, weight * hessian);
             }
         }
         let curvature = curvatures.sum().max(1e-6);

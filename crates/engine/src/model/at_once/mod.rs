@@ -108,6 +108,9 @@ fn encode(feature: &Feature, cell: &Cell, record: &mut [f32]) -> Option<()> {
             Step::Lookup { levels, first } => {
                 record[*place] = level(levels)?.map_or(-1.0, |level| (first + level) as f32);
             }
+            Step::Entity { levels } => {
+                record[*place] = level(levels)?.map_or(-1.0, |level| level as f32);
+            }
             step => {
                 let number = if let Cell::Number(number) = cell { *number } else { f64::NAN };
                 record[*place] = step.of_numbers(&[number], &[0])[0];

@@ -1,0 +1,71 @@
+//! From the gaps to the verdict, which nothing else in the diagnosis may contradict.
+
+use super::better::{Better, is_far_better};
+use super::findings::overtrained;
+use super::gaps::Gaps;
+use super::{Level, ReferenceSource, Verdict};
+use crate::spec::Spec;
+use crate::{StoppedBy, Trained};
+
+/// Raises a level that the span alone left low, where something that we know of did clearly better.
+pub fn reconcile(spec: &Spec, trained: &Trained, gaps: &mut Gaps, better: &[Better]) {
+    let earlier_epoch = overtrained(spec, trained, gaps).map(|found| found.losses);
+    let jobs = better.iter().filter(|one| one.example.job.is_some());
+    let known = jobs.map(|one| (one.reached, one.own)).chain(earlier_epoch);
+    let mut far_better = known.filter(|&(reached, own)| is_far_better(trained, reached, own));
+    let is_neither_high = gaps.bias.level != Level::High && gaps.variance.level != Level::High;
+    if let Some((reached, own)) = far_better.next() {
+        gaps.excess.level = Level::High;
+        if is_neither_high && gaps.mismatch.is_none() {
+            // The way from `reached` to `own` leads past the training loss. The longer part is to blame.
+            let is_bias = gaps.losses.train - reached > own - gaps.losses.train;
+            (if is_bias { &mut gaps.bias } else { &mut gaps.variance }).level = Level::High;
+        }
+    }
+    let is_reference_far_better = gaps.source == ReferenceSource::Probe
+        && gaps.excess.interval.is_some_and(|[low, _]| low > 0.0)
+        && (gaps.losses.reference.zip(gaps.losses.held_out()))
+            .is_some_and(|(reference, own)| is_far_better(trained, reference, own));
+    let has_better = !better.is_empty() || earlier_epoch.is_some() || is_reference_far_better;
+    if has_better && (gaps.variance.level == Level::High || gaps.mismatch.is_some()) {
+        gaps.excess.level = Level::High;
+    }
+    // Unlike rows ended the run, so its training loss says nothing of what the model could fit.
+    let was_stopped_by_a_shift =
+        gaps.mismatch.is_some() && trained.result.stopped_by == StoppedBy::EarlyStopping;
+    if was_stopped_by_a_shift && better.is_empty() && gaps.bias.level == Level::High {
+        gaps.bias.level = Level::Unknown;
+    }
+}
+
+pub fn decide(spec: &Spec, trained: &Trained, gaps: &Gaps, better: &[Better]) -> Verdict {
+    let can_do_better = match drifts(spec, gaps) {
+        // The excess is of rows from the training period, and later ones are what counts.
+        true => {
+            !better.is_empty()
+                || (gaps.excess.level == Level::High && spec.early_stopping.rule().is_none())
+        }
+        false => gaps.excess.level != Level::Low,
+    };
+    let is_data_the_limit = !can_do_better
+        && gaps.losses.reference.is_some()
+        && trained.evidence.data.unread_prose.is_empty();
+    let variance = if drifts(spec, gaps) { Level::High } else { gaps.variance.level };
+    match (gaps.bias.level, variance) {
+        (Level::High, Level::High) => Verdict::UnderfitAndOverfit,
+        (Level::High, _) => Verdict::Underfit,
+        (_, Level::High) if is_data_the_limit => Verdict::DataLimited,
+        (_, Level::High) => Verdict::Overfit,
+        // Only a mismatch with another upload leaves both low beside a job that is far better.
+        (Level::Low, Level::Low) if gaps.excess.level == Level::High && gaps.mismatch.is_some() => {
+            Verdict::Overfit
+        }
+        (Level::Low, Level::Low) => Verdict::GoodFit,
+        _ => Verdict::Inconclusive,
+    }
+}
+
+/// Under a time split, what the model loses on later rows counts as variance does.
+pub fn drifts(spec: &Spec, gaps: &Gaps) -> bool {
+    spec.split.time.is_some() && gaps.mismatch.is_some_and(|mismatch| !mismatch.is_the_probes)
+}
