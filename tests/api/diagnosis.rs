@@ -158,7 +158,8 @@ fn planted_faults_in_the_data_are_found() {
 
     let clean = noisy_classes(2000);
     let doubled = clean.clone() + clean.split_once('\n').unwrap().1;
-    assert!(detail(&findings(doubled), "duplicate_rows").is_some());
+    let shuffled = diagnosed(&server, &server.upload(doubled), json!({"split": {"by": "rows"}}));
+    assert!(detail(&shuffled["findings"], "duplicate_rows").is_some());
     assert!(
         detail(&findings(task(1500, 5, |_, draws| class(draws.uniform() < 0.5))), "no_signal")
             .is_some()
@@ -230,8 +231,8 @@ fn the_probe_finds_a_pattern_among_idle_columns_and_names_those_that_matter() {
         ignored.len() >= 90 && !ignored.contains(&json!("x3")) && !ignored.contains(&json!("x7"))
     );
     let loss = number(&server.train(&remedy["job"])["result"]["validation"]["loss"]);
-    let decimals = (2.0 - loss.log10().floor()) as usize;
-    let told = format!("reached {loss:.decimals$} ");
+    let (rmse, decimals) = (loss.sqrt(), (2.0 - loss.sqrt().log10().floor()) as usize);
+    let told = format!("reached {rmse:.decimals$} ");
     assert!(remedy["detail"].as_str().unwrap().contains(&told), "{loss}");
 }
 

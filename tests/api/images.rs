@@ -271,3 +271,25 @@ fn settings_that_cannot_work_are_refused() {
         );
     }
 }
+
+#[test]
+fn copies_of_an_image_stay_on_one_side_even_across_folders() {
+    let server = Server::start();
+    let copied = |folders: [&'static str; 2]| {
+        let place = move |(number, (path, pixels)): (usize, (String, Vec<u8>))| {
+            let n_copies = if number < 40 { 2 } else { 1 };
+            let at = |folder| (path.replace('/', &format!("/{folder}/")), pixels.clone());
+            folders[..n_copies].iter().map(at).collect::<Vec<_>>()
+        };
+        let job = small_conv(
+            &server.upload(zipped(bars(140, 100, 1).into_iter().enumerate().flat_map(place))),
+        );
+        server.train(&with(job, json!({"optimizer": {"epochs": 1}})))
+    };
+    let (shuffled, in_sides) = (copied(["old", "new"]), copied(["train", "test"]));
+    assert_eq!([&shuffled["spec"]["split"]["by"], &in_sides["spec"]["split"]["by"]], ["copies"; 2]);
+    let diagnosis = server.get(&path(&shuffled, "/diagnosis")).ok();
+    assert!(!pluck(&diagnosis["findings"], "code").to_string().contains("duplicate_rows"));
+    // The 40 training images that the test folders repeat are left out.
+    assert_eq!(in_sides["result"]["rows"], json!({"train": 80, "validation": 20, "train_dev": 0}));
+}

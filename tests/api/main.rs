@@ -2,11 +2,13 @@
 //! One module a feature, all in this binary so that it links once.
 
 mod bad_input;
+mod chosen_splits;
 mod command_line;
 mod conventions;
 mod cost;
 mod data_directory;
 mod datasets;
+mod defaults;
 mod diagnosis;
 mod faults;
 mod features;
@@ -24,4 +26,5 @@ mod stopping;
 mod studies;
 mod study_results;
 mod tuned;
+mod verdicts;
 mod workers;

@@ -130,6 +130,7 @@ def cases() -> Iterator[Case]:
         yield case(f"odd names, {target}", target, PLAIN, rename=ODD_NAMES)
     yield case("log target", "positive", {"target_transform": "log"}, ["Exp"])
     yield case("positive class first", "two", {"positive_class": "no", "class_weights": "balanced"})
+    yield case("weighted classes", "many", {"class_weights": {"a": 6, "é": 0.3}})
     for activation in ["relu", "tanh", "sigmoid", "gelu", "silu", "selu"]:
         model = {"hidden": [33, 17, 9], "activation": activation}
         yield case(activation, "many", {"preset": "plain", "model": model})
@@ -147,6 +148,42 @@ def cases() -> Iterator[Case]:
     lookups = {"model": {"hidden": [8], "batch_norm": True}}
     yield case("only lookups, batch norm", "many", lookups, columns=["city", "street"])
     yield case("only lookups, linear", "number", {"model": {"hidden": []}}, columns=["city"])
+
+
+def split_cases() -> Iterator[Case]:
+    """Models with the effects of known entities, and with a level for later rows."""
+    random, rows = np.random.default_rng(4), 1500
+    quick = {"optimizer": {"epochs": 10}, "diagnosis": {"reference": "none"}}
+    patient, dose = random.integers(0, 50, rows), random.normal(size=rows)
+    level, slope = random.normal(size=(2, 50))
+    signal = level[patient] + (1 + slope[patient]) * dose + 0.2 * random.normal(size=rows)
+    ward = random.choice(["east", "west"], rows)
+    panel = pd.DataFrame({"ward": ward, "patient_id": patient.astype(str), "dose": dose})
+    for name, y in [
+        ("number", signal),
+        ("two", signal > 0),
+        ("many", pd.qcut(signal, 3, ["a", "b", "c"])),
+    ]:
+        yield Case(
+            f"entities, {name}",
+            {"target": "y", **quick},
+            panel.assign(y=y),
+            panel,
+            operators={"Flatten"},
+        )
+
+    days = pd.date_range("2020-01-01", periods=rows)
+    y = dose + 3 * (np.arange(rows) > 0.75 * rows)
+    in_parts = {"year": days.year, "month": days.month, "day": days.day}
+    for name, time in [("a date", {"day": days}), ("its parts", in_parts)]:
+        log = pd.DataFrame({"ward": ward, "dose": dose, **time})
+        yield Case(
+            f"later level, {name}",
+            {"target": "y", **quick},
+            log.assign(y=y),
+            log,
+            operators={"Greater"},
+        )
 
 
 def image_cases() -> Iterator[Case]:
@@ -216,7 +253,7 @@ def check(service: Service, case: Case) -> float:
 
 
 def main() -> None:
-    every = [*cases(), *image_cases()]
+    every = [*cases(), *split_cases(), *image_cases()]
     chosen = [case for case in every if all(part in case.name for part in sys.argv[1:])]
     assert chosen, "no case has such a name"
     failed = []

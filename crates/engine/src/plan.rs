@@ -258,7 +258,13 @@ fn drop_what_cannot_apply(
         let detail = "`l1_ratio` counts only under `\"penalty\": \"elastic_net\"`.";
         warnings.push(Warning::new("l1_ratio_off", detail));
     }
-    spec.calibration &= (spec.has_validation() || spec.needs_pilot()) && !target.classes.is_empty();
+    spec.calibration &= match target.head() {
+        // A fold's validation rows are its result, so nothing may be fitted to them.
+        Head::Regression => {
+            spec.has_validation() && spec.split.time.is_some() && spec.split.fold.is_none()
+        }
+        _ => spec.has_validation() || spec.needs_pilot(),
+    };
     if spec.compute_precision == Precision::Bf16 && Backend::bf16().is_none() {
         warnings.push(Warning::new(
             "no_bf16",

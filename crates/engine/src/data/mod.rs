@@ -28,6 +28,8 @@ use target::Target;
 
 /// With no validation rows to match, each epoch scores this many training rows.
 const REFIT_SAMPLE_ROWS: usize = 10_000;
+/// Under a time split the validation rows are this many clusters, numbered from the earliest.
+pub(crate) const TIME_STRETCHES: usize = 20;
 
 /// The uploads that a job names.
 #[derive(Clone)]
@@ -71,6 +73,8 @@ pub struct Data {
     /// For each held-out record, from the first after the training rows: a number that it shares with
     /// the rows whose errors go with its own. Empty if each row's are its own.
     clusters: Vec<u32>,
+    /// Under a time split, the earliest validation row.
+    pub(crate) first_later_record: Option<u32>,
     /// In every labelled row, so that its logarithm can be taken.
     pub(crate) is_target_positive: bool,
     /// Columns of free text that were left out.
@@ -141,7 +145,7 @@ pub(crate) fn prepare_with(
     let mut target = Target::new(spec, sources)?;
     let labels = target.labels(table, "target")?.values;
     let parts = split(&labels)?;
-    let clusters = clusters(spec, &parts);
+    let (clusters, first_later) = clusters(spec, table, &parts)?;
     let is_target_positive = !labels.iter().any(|&label| label <= 0.0);
     if target.classes.is_empty() {
         let (mean, deviation) =
@@ -194,25 +198,36 @@ pub(crate) fn prepare_with(
         validation,
         class_counts,
         clusters,
+        first_later_record: first_later.map(|place| (first_validation + place) as u32),
         is_target_positive,
         unread_prose: features::unread_prose(spec, table)?,
         faults: OnceLock::new(),
     })
 }
 
-/// Rows of one group err alike, and so do neighbours in a stretch of time.
-fn clusters(spec: &Spec, parts: &Parts) -> Vec<u32> {
-    const STRETCHES: usize = 20;
-    let (n_dev, n_validation) = (parts.train_dev.len(), parts.validation.len());
+/// Rows of one group err alike, and so do those in one stretch of time. Under a time split it also
+/// gives the place of the earliest among the validation rows.
+fn clusters(spec: &Spec, table: &Table, parts: &Parts) -> Result<(Vec<u32>, Option<usize>), Error> {
     if spec.split.validation_dataset.is_some() {
-        Vec::new()
-    } else if spec.split.time.is_some() {
-        let stretches = (0..n_validation).map(|row| n_dev + row * STRETCHES / n_validation);
-        (0..n_dev).chain(stretches).map(|cluster| cluster as u32).collect()
-    } else {
-        let held_out = parts.train_dev.iter().chain(&parts.validation);
-        held_out.filter_map(|&row| parts.groups.get(row as usize).copied()).collect()
+        return Ok((Vec::new(), None));
     }
+    if spec.split.time.is_none() {
+        let held_out = parts.train_dev.iter().chain(&parts.validation);
+        return Ok((
+            held_out.filter_map(|&row| parts.groups.get(row as usize).copied()).collect(),
+            None,
+        ));
+    }
+    let times = time::row_times(table, spec.split.time_columns())?;
+    let time_at = |place: usize| times[parts.validation[place] as usize];
+    let mut places: Vec<usize> = (0..parts.validation.len()).collect();
+    places.sort_by(|&a, &b| time_at(a).total_cmp(&time_at(b)));
+    let mut stretches = vec![0; places.len()];
+    for (rank, &place) in places.iter().enumerate() {
+        stretches[place] = (rank * TIME_STRETCHES / places.len()) as u32;
+    }
+    let each_alone = (TIME_STRETCHES as u32..).take(parts.train_dev.len());
+    Ok((each_alone.chain(stretches).collect(), places.first().copied()))
 }
 
 impl Data {

@@ -39,6 +39,9 @@ pub struct Gaps {
     pub variance: Gap,
     pub excess: Gap,
     pub mismatch: Option<Mismatch>,
+    /// The job does clearly worse on later rows than on unseen ones from its training period. That
+    /// counts as a high variance does, and the excess is then of the later rows.
+    pub drifts: bool,
     /// The training loss that epochs after the kept one reached, if only that keeps the bias low.
     pub later_fit: Option<f64>,
 }
@@ -212,6 +215,7 @@ impl Figures {
             variance,
             excess,
             mismatch: None,
+            drifts: false,
             later_fit: can_fit.then(|| (train.mean - self.further_fit).max(0.0) * unit),
             losses: Losses {
                 baseline: baseline.mean * unit,
@@ -273,10 +277,16 @@ impl Gaps {
             let is_high = scale.judge(Some(difference), 0.0).level == Level::High;
             is_high.then_some(Mismatch { is_the_probes, train_dev, validation })
         };
-        gaps.mismatch = mismatch(&train_dev, &validation, false).or_else(|| {
-            let (side, (_, losses)) = (data.validation.as_ref()?, probe_losses?);
-            mismatch(figures.probed.as_ref()?, &of_losses(side, losses), true)
-        });
+        let sides = data.validation.as_ref().zip(probe_losses);
+        let probed_later = sides.map(|(side, (_, losses))| of_losses(side, losses));
+        gaps.mismatch = mismatch(&train_dev, &validation, false)
+            .or_else(|| mismatch(figures.probed.as_ref()?, probed_later.as_ref()?, true));
+        gaps.drifts =
+            spec.split.time.is_some() && gaps.mismatch.is_some_and(|one| !one.is_the_probes);
+        if let Some(probed) = probed_later.filter(|_| gaps.drifts) {
+            let best = if probed.mean < validation.mean { &probed } else { &validation };
+            gaps.excess = scale.judge(Some(validation.less_paired(best)), 0.0);
+        }
         gaps.losses.train_dev = Some(train_dev.mean * unit);
         gaps.losses.validation = Some(validation.mean * unit);
         gaps
@@ -300,7 +310,11 @@ impl Gaps {
             further_fit: folds.further_fit / unit,
             is_cross_validated: true,
         };
-        let mut gaps = Self { mismatch: self.mismatch, ..figures.judge(spec, unit) };
+        let mut gaps =
+            Self { mismatch: self.mismatch, drifts: self.drifts, ..figures.judge(spec, unit) };
+        if self.drifts {
+            gaps.excess = self.excess.clone();
+        }
         if self.losses.train_dev.is_some() {
             gaps.losses.train_dev = gaps.losses.validation;
             gaps.losses.validation = self.losses.validation;

@@ -178,7 +178,7 @@ pub fn diagnose(
         spec,
         trained,
         own_split: folds.map(|folds| (own.losses.clone(), folds.n_folds)),
-        verdict: verdict::decide(spec, trained, &gaps, &better),
+        verdict: verdict::decide(trained, &gaps),
         causes: Causes::find(spec, trained, &gaps),
         splits: Splits::compare(spec, trained, probe, &own),
         wording: Wording::new(spec, gaps.metric),

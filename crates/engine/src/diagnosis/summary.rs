@@ -1,6 +1,5 @@
 //! The verdict in plain words, with its numbers.
 
-use super::verdict::drifts;
 use super::{Case, Level, ReferenceSource, Verdict};
 use crate::Warning;
 use crate::error::listed;
@@ -29,8 +28,7 @@ pub fn summarise(case: &Case, findings: &[Warning]) -> String {
         (_, Some(reference)) => format!("the best that we reached on unseen rows is {reference}"),
         (_, None) => "there is no reference".to_owned(),
     };
-    let joint =
-        if gaps.variance.level == Level::High || drifts(spec, gaps) { "but" } else { "and" };
+    let joint = if gaps.variance.level == Level::High || gaps.drifts { "but" } else { "and" };
     let (opening, own_split) = match &case.own_split {
         Some((own, n_folds)) if !is_timed => (
             format!("Over {n_folds} folds, training"),
@@ -53,7 +51,7 @@ pub fn summarise(case: &Case, findings: &[Warning]) -> String {
 }
 
 fn meaning(case: &Case) -> &'static str {
-    let (gaps, drifts) = (&case.gaps, drifts(case.spec, &case.gaps));
+    let (gaps, drifts) = (&case.gaps, case.gaps.drifts);
     let has_unread_prose = !case.trained.evidence.data.unread_prose.is_empty();
     let could_gain =
         gaps.excess.interval.is_some_and(|[low, _]| low > 0.0) || !case.better.is_empty();
@@ -120,7 +118,7 @@ fn outlook(case: &Case) -> String {
         (Verdict::Underfit, ..) if gaps.variance.level == Level::Unknown => {
             " These rows are too few or too noisy to tell whether it also overfits."
         }
-        _ if drifts(case.spec, gaps) => "",
+        _ if gaps.drifts => "",
         (Verdict::Overfit | Verdict::DataLimited, ..)
             if gaps.bias.level == Level::Unknown && gaps.bias.value.is_some() =>
         {

@@ -16,19 +16,26 @@ pub fn reconcile(spec: &Spec, trained: &Trained, gaps: &mut Gaps, better: &[Bett
     let is_neither_high = gaps.bias.level != Level::High && gaps.variance.level != Level::High;
     if let Some((reached, own)) = far_better.next() {
         gaps.excess.level = Level::High;
-        if is_neither_high && gaps.mismatch.is_none() {
+        if is_neither_high && !gaps.drifts {
             // The way from `reached` to `own` leads past the training loss. The longer part is to blame.
             let is_bias = gaps.losses.train - reached > own - gaps.losses.train;
             (if is_bias { &mut gaps.bias } else { &mut gaps.variance }).level = Level::High;
         }
     }
     let is_reference_far_better = gaps.source == ReferenceSource::Probe
+        && !gaps.drifts
         && gaps.excess.interval.is_some_and(|[low, _]| low > 0.0)
         && (gaps.losses.reference.zip(gaps.losses.held_out()))
             .is_some_and(|(reference, own)| is_far_better(trained, reference, own));
     let has_better = !better.is_empty() || earlier_epoch.is_some() || is_reference_far_better;
-    if has_better && (gaps.variance.level == Level::High || gaps.mismatch.is_some()) {
+    if has_better && (gaps.variance.level == Level::High || gaps.drifts) {
         gaps.excess.level = Level::High;
+    } else if gaps.drifts
+        && gaps.excess.level == Level::Unknown
+        && gaps.source == ReferenceSource::Probe
+    {
+        // Later rows err together, so their interval is wide, but no model that was tried stood out.
+        gaps.excess.level = Level::Low;
     }
     // Unlike rows ended the run, so its training loss says nothing of what the model could fit.
     let was_stopped_by_a_shift =
@@ -38,34 +45,16 @@ pub fn reconcile(spec: &Spec, trained: &Trained, gaps: &mut Gaps, better: &[Bett
     }
 }
 
-pub fn decide(spec: &Spec, trained: &Trained, gaps: &Gaps, better: &[Better]) -> Verdict {
-    let can_do_better = match drifts(spec, gaps) {
-        // The excess is of rows from the training period, and later ones are what counts.
-        true => {
-            !better.is_empty()
-                || (gaps.excess.level == Level::High && spec.early_stopping.rule().is_none())
-        }
-        false => gaps.excess.level != Level::Low,
-    };
-    let is_data_the_limit = !can_do_better
-        && gaps.losses.reference.is_some()
-        && trained.evidence.data.unread_prose.is_empty();
-    let variance = if drifts(spec, gaps) { Level::High } else { gaps.variance.level };
+pub fn decide(trained: &Trained, gaps: &Gaps) -> Verdict {
+    let is_data_the_limit =
+        gaps.excess.level == Level::Low && trained.evidence.data.unread_prose.is_empty();
+    let variance = if gaps.drifts { Level::High } else { gaps.variance.level };
     match (gaps.bias.level, variance) {
         (Level::High, Level::High) => Verdict::UnderfitAndOverfit,
         (Level::High, _) => Verdict::Underfit,
         (_, Level::High) if is_data_the_limit => Verdict::DataLimited,
         (_, Level::High) => Verdict::Overfit,
-        // Only a mismatch with another upload leaves both low beside a job that is far better.
-        (Level::Low, Level::Low) if gaps.excess.level == Level::High && gaps.mismatch.is_some() => {
-            Verdict::Overfit
-        }
         (Level::Low, Level::Low) => Verdict::GoodFit,
         _ => Verdict::Inconclusive,
     }
-}
-
-/// Under a time split, what the model loses on later rows counts as variance does.
-pub fn drifts(spec: &Spec, gaps: &Gaps) -> bool {
-    spec.split.time.is_some() && gaps.mismatch.is_some_and(|mismatch| !mismatch.is_the_probes)
 }

@@ -3,7 +3,7 @@
 //! `columns` is the encoder's twin, and `images` and `layers` are the network's, all written with `graph`.
 
 mod columns;
-mod entities;
+mod corrections;
 mod graph;
 mod images;
 mod labels;
@@ -36,7 +36,10 @@ impl Model {
             members => graph.node("Mean", members, []),
         };
         if let Some((effects, numbers)) = self.entities.as_ref().zip(encoded.entities) {
-            outputs = outputs + entities::effects(effects, numbers, &encoded);
+            outputs = outputs + corrections::effects(effects, numbers, &encoded);
+        }
+        if let Some(level) = &self.level {
+            outputs = outputs + corrections::level(level, &encoded);
         }
 
         let described = features.iter().zip(&inputs).map(|(feature, input)| {

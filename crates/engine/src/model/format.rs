@@ -3,7 +3,7 @@
 use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
-use super::{EntityEffects, Model};
+use super::{EntityEffects, LevelShift, Model};
 use crate::Error;
 use crate::container::{Reader, Writer};
 use crate::data::encoder::Encoder;
@@ -13,7 +13,7 @@ use crate::network::{Architecture, Network, Role, Weights};
 use crate::score::Scorer;
 use crate::score::calibration::Calibration;
 
-/// Every later release must read every version up to its own. 2 added offsets and entities.
+/// Every later release must read every version up to its own. 2 added offsets, entities and the level.
 const VERSION: u32 = 2;
 const ENTITY_EFFECTS: &str = "entity_effects";
 
@@ -27,6 +27,8 @@ struct Description {
     temperature: f32,
     #[serde(default)]
     offsets: Vec<f32>,
+    #[serde(default)]
+    level: Option<LevelShift>,
 }
 
 impl Model {
@@ -39,6 +41,7 @@ impl Model {
             seen: self.seen.clone(),
             temperature: self.calibration.temperature,
             offsets: self.calibration.offsets.clone(),
+            level: self.level.clone(),
         };
         let mut file = Writer::new(VERSION, &description);
         for (member, network) in self.members.iter().enumerate() {
@@ -55,7 +58,16 @@ impl Model {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let (
             file,
-            Description { encoder, scorer, architecture, members, seen, temperature, offsets },
+            Description {
+                encoder,
+                scorer,
+                architecture,
+                members,
+                seen,
+                temperature,
+                offsets,
+                level,
+            },
         ) = Reader::open(bytes, "model", VERSION)?;
         let member = |member: usize| {
             let mut weights = Weights::zeroed(&architecture);
@@ -80,6 +92,6 @@ impl Model {
         };
         let entities = encoder.entity().map(effects).transpose()?;
         let calibration = Calibration { temperature, offsets };
-        Ok(Self { encoder, scorer, members, seen, calibration, entities })
+        Ok(Self { encoder, scorer, members, seen, calibration, entities, level })
     }
 }

@@ -6,6 +6,7 @@ mod entities;
 mod evaluate;
 mod fit;
 mod format;
+mod level;
 
 use fitwell_dataset::{Reading, Table};
 use ndarray::Array2;
@@ -23,6 +24,7 @@ pub use at_once::CleanRows;
 pub(crate) use entities::EntityEffects;
 pub use evaluate::{EvaluateOptions, Evaluation};
 pub use fit::Fit;
+pub(crate) use level::LevelShift;
 
 /// The multiply-adds, about a millisecond's, that pay for starting one more thread.
 const WORK_PER_THREAD: usize = 100_000_000;
@@ -34,6 +36,7 @@ pub struct Model {
     seen: Seen,
     pub(crate) calibration: Calibration,
     pub(crate) entities: Option<EntityEffects>,
+    pub(crate) level: Option<LevelShift>,
 }
 
 /// In the order of the rows.
@@ -57,7 +60,15 @@ pub enum Predictions {
 impl Model {
     pub(crate) fn new(data: &Data, scorer: Scorer, members: Vec<Network>) -> Self {
         let (encoder, seen) = (data.encoder.clone(), data.seen.clone());
-        Self { encoder, scorer, members, seen, calibration: Calibration::NONE, entities: None }
+        Self {
+            encoder,
+            scorer,
+            members,
+            seen,
+            calibration: Calibration::NONE,
+            entities: None,
+            level: None,
+        }
     }
 
     /// The feature columns, as they were read for training.
@@ -126,16 +137,19 @@ impl Model {
         Ok((records, warnings))
     }
 
-    /// Before calibration.
+    /// Before the temperature and the offsets.
     fn outputs(&self, records: &Records, rows: &[u32]) -> Outputs {
         let mut outputs = self.network_outputs(records, rows, usize::MAX);
         if let Some((effects, (place, _))) = self.entities.as_ref().zip(self.encoder.entity()) {
             effects.add_to(&mut outputs, records, rows, place);
         }
+        if let Some(level) = &self.level {
+            level.add_to(&mut outputs, records, rows);
+        }
         outputs
     }
 
-    /// Before calibration and as if every entity were new, on up to `threads` threads.
+    /// With no calibration or correction, on up to `threads` threads.
     pub(crate) fn network_outputs(
         &self,
         records: &Records,

@@ -47,7 +47,8 @@ pub struct Spec {
     pub augmentation: Augmentation,
     pub early_stopping: EarlyStopping,
     pub class_weights: Option<ClassWeights>,
-    /// Fits a temperature to the validation rows, for `predict`, `evaluate` and export.
+    /// Fits a temperature to the validation rows, or for a number under a time split the latest level,
+    /// for `predict`, `evaluate` and export.
     pub calibration: bool,
     pub diagnosis: DiagnosisSettings,
     pub compute_precision: Precision,

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{CurvePoint, StoppedBy, Trainer, diverged};
 use crate::data::{Data, Side};
 use crate::kernel::Backend;
-use crate::model::{EntityEffects, Model};
+use crate::model::{EntityEffects, LevelShift, Model};
 use crate::network::{Head, Network, Outputs, Role};
 use crate::score::calibration::Calibration;
 use crate::score::ranking::best_threshold;
@@ -38,6 +38,10 @@ pub struct JobResult {
     pub train_dev: Option<Scores>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calibrated: Option<Calibrated>,
+    /// Under a time split, what `predict`, `evaluate` and export add for rows that are later than the
+    /// training rows. It is in the target's units, or those of its logarithm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub level_shift: Option<f64>,
     /// Of two classes: the `threshold` for `predict` that gives the validation rows their best F1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub best_threshold: Option<f64>,
@@ -137,7 +141,10 @@ impl Trainer {
         if let Some((side, outputs)) = &validation {
             let (like_side, like_outputs) =
                 train_dev.as_ref().map_or((side, outputs), |(side, outputs)| (side, outputs));
-            if recipe.spec.calibration {
+            if recipe.spec.calibration && outputs.head() == Head::Regression {
+                model.level =
+                    LevelShift::fit(&recipe.spec, &data, &Vec::from_iter(outputs.column(0)));
+            } else if recipe.spec.calibration {
                 let (fitted, fitted_outputs) = if recipe.spec.stops_on_train_dev() {
                     (like_side, like_outputs)
                 } else {
@@ -173,6 +180,10 @@ impl Trainer {
             validation: validation_scores,
             train_dev: train_dev_scores,
             calibrated,
+            level_shift: model
+                .level
+                .as_ref()
+                .map(|level| f64::from(level.amount) * data.target.deviation),
             best_threshold: threshold,
             rows: RowCounts {
                 train: data.train_rows(),
