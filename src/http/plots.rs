@@ -1,6 +1,7 @@
 //! The plots of jobs and studies, and the rows to plot a model's fit from.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -15,7 +16,7 @@ use utoipa_axum::routes;
 use super::App;
 use super::extract::{Id, Query};
 use crate::domain::Result;
-use crate::plot::Figure;
+use crate::plot::{ComparedLoss, Figure};
 use crate::service::Service;
 
 pub fn router() -> OpenApiRouter<App> {
@@ -29,8 +30,8 @@ pub fn router() -> OpenApiRouter<App> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Metric {
-    /// Any score that the job's metrics have.
-    #[param(default = "loss")]
+    /// Any score that the job's metrics have. By default `loss`, or with class weights
+    /// `weighted_loss`.
     metric: Option<String>,
 }
 
@@ -50,7 +51,14 @@ async fn draw_job(
     Id(id): Id,
     Query(Metric { metric }): Query<Metric>,
 ) -> Result<Response> {
-    picture(&service.job_figure(id, metric.unwrap_or_else(|| "loss".to_owned())).await?)
+    let metric = match metric {
+        Some(metric) => metric,
+        None => {
+            let spec = serde_json::from_str(service.job(id, Duration::ZERO).await?.spec.get())?;
+            ComparedLoss::of_job(&spec).metric().to_owned()
+        }
+    };
+    picture(&service.job_figure(id, metric).await?)
 }
 
 /// Read how the model fits its training and validation rows.

@@ -3,11 +3,13 @@
 
 mod axis;
 mod job;
+mod loss;
 mod study;
 mod svg;
 
 pub use axis::Axis;
 pub use job::{Learning, of_job};
+pub use loss::ComparedLoss;
 use serde::Serialize;
 pub use study::of_study;
 use utoipa::ToSchema;

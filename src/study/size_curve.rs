@@ -1,5 +1,8 @@
 //! `size_curve`: the job on growing shares of its training rows, and what more rows would bring.
 
+use std::collections::BTreeMap;
+
+use fitwell_engine::Record;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -44,6 +47,7 @@ struct SizePoint {
 struct Forecast {
     factor: u32,
     rows: usize,
+    /// With class weights, the weighted loss.
     loss: f64,
     /// 90%.
     interval: [f64; 2],
@@ -92,14 +96,14 @@ impl Method for SizeCurve {
         };
         let points = members.iter().zip(self.fractions()).map(point).collect();
         let measured: Vec<_> = (members.iter())
-            .filter_map(|member| Some((rows(member)? as f64, validation(member)?.loss)))
+            .filter_map(|member| Some((rows(member)? as f64, validation(member)?.cost())))
             .collect();
         let largest = members.iter().rfind(|member| member.success().is_some());
         let forecast = match (Curve::fit(&measured), largest) {
             (Some(curve), Some(largest)) => {
-                let losses = records(largest)?.losses();
+                let is_weighted = base.spec.class_weights.is_some();
                 // Not a number if there is one row, or no loss at all.
-                let luck = (variance_of_mean(&losses).sqrt() / mean(&losses)).min(1.0);
+                let luck = relative_standard_error(&records(largest)?, is_weighted).min(1.0);
                 let at = |factor| {
                     let rows = factor as usize * base.train_rows;
                     let (loss, interval) = curve.at(rows as f64, luck);
@@ -111,4 +115,23 @@ impl Method for SizeCurve {
         };
         Ok(StudyResult::SizeCurve(Box::new(SizeCurveResult { points, forecast })))
     }
+}
+
+/// Of the validation loss. A weighted loss rests on the few rows of its rare classes, and so is less
+/// sure. A record holds no weights, so every class is taken to count the same, as under `balanced`.
+fn relative_standard_error(record: &Record, is_weighted: bool) -> f64 {
+    let losses = record.losses();
+    if !is_weighted {
+        return variance_of_mean(&losses).sqrt() / mean(&losses);
+    }
+    let classes: Vec<u32> = record.targets().into_iter().map(|class| class as u32).collect();
+    let mut class_rows: BTreeMap<u32, f64> = BTreeMap::new();
+    classes.iter().for_each(|&class| *class_rows.entry(class).or_default() += 1.0);
+    let even_rows = classes.len() as f64 / class_rows.len() as f64;
+    let weighted_around = |centre: f64| -> Vec<f64> {
+        let rows = losses.iter().zip(&classes);
+        rows.map(|(loss, class)| (loss - centre) * even_rows / class_rows[class]).collect()
+    };
+    let loss = mean(&weighted_around(0.0));
+    variance_of_mean(&weighted_around(loss)).sqrt() / loss
 }

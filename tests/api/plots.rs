@@ -103,6 +103,59 @@ fn each_kind_of_study_plots_its_own_result() {
 }
 
 #[test]
+fn jobs_that_weigh_the_classes_alike_are_plotted_by_their_weighted_loss() {
+    let server = Server::start();
+    let rare = task(600, 3, |x, draws| class(x[0] + draws.normal() > 2.0));
+    let job = plain_job(&server.upload(rare), json!({"class_weights": "balanced"}));
+    let trained = server.train(&job);
+    let draw = |query: &str| texts(&server.get(&path(&trained, &format!("/curves.svg{query}"))));
+    assert!(draw("").contains(&"Weighted loss".into()));
+    assert!(draw("?metric=loss").contains(&"Loss".into()));
+
+    let weights = json!(["balanced", {"yes": 3}]);
+    let cases = [
+        (json!({"kind": "sweep", "values": [0, 0.1]}), "points", "weighted_loss"),
+        (json!({"kind": "cross_validation", "folds": 2}), "folds", "weighted_loss"),
+        (json!({"kind": "search", "trials": 2, "prune": false}), "trials", "weighted_loss"),
+        (
+            json!({"kind": "sweep", "parameter": "class_weights", "values": weights}),
+            "points",
+            "loss",
+        ),
+        (
+            json!({"kind": "search", "trials": 8, "space": {"class_weights": weights}}),
+            "trials",
+            "loss",
+        ),
+    ];
+    for (design, list, metric) in cases {
+        let study = server.study(&with(json!({"job": job}), design));
+        let figure = server.get(&study_path(&study, "/curves")).ok();
+        let series = if list == "trials" { "Run to the end" } else { "Validation" };
+        let losses = pluck(&pluck(&study["result"][list], "validation"), metric);
+        assert_eq!(plotted(&figure, series, "y"), losses);
+        let title = figure["title"].as_str().unwrap();
+        assert!(title.to_lowercase().starts_with(&metric.replace('_', " ")), "{title}");
+    }
+}
+
+#[test]
+fn a_size_curve_forecasts_the_weighted_loss() {
+    let server = Server::start();
+    // The rare class is guessed, so its rows have a far higher loss than the others.
+    let rare = task(2000, 3, |_, draws| class(draws.uniform() < 0.05));
+    let job = plain_job(&server.upload(rare), json!({"class_weights": {"yes": 5}}));
+    let study = server.study(&json!({"kind": "size_curve", "job": job, "fractions": [0.5, 1]}));
+    let (now, ahead) =
+        (&study["result"]["points"][1]["validation"], &study["result"]["forecast"][0]);
+    let [low, high] = [0, 1].map(|end| number(&ahead["interval"][end]));
+    assert!((low..high).contains(&number(&now["weighted_loss"])), "{ahead} after {now}");
+    assert!(number(&now["loss"]) < low, "{ahead} after {now}");
+    let figure = server.get(&study_path(&study, "/curves")).ok();
+    assert_eq!(plotted(&figure, "Forecast", "y")[0], now["weighted_loss"]);
+}
+
+#[test]
 fn a_lambda_path_is_in_order_on_a_log_scale_and_shades_the_bad_verdicts() {
     let server = Server::start();
     let settings = json!({"optimizer": {"epochs": 60}, "split": {"validation": 0.6}, "diagnosis": {"reference": {"loss": 0.42}}});
