@@ -4,6 +4,7 @@ use console::style;
 use serde_json::Value;
 
 use super::text::{self, figure, items};
+use crate::plot::ComparedLoss;
 
 const ROWS: usize = 10;
 const MAX_COLUMNS: usize = 64;
@@ -13,9 +14,11 @@ const LOG_RATIO: f64 = 10.0;
 
 /// Of `GET /v1/jobs/{id}/curves`. With fewer than two epochs there is nothing to draw.
 pub fn draw(curves: &Value) -> Vec<String> {
+    let compared = ComparedLoss::of_scores(&curves["train"]);
     let sides = [("train", style('·').cyan()), ("validation", style('•').yellow())];
     let sides = sides.map(|(side, mark)| {
-        let losses = items(&curves[side]["loss"]).map(|loss| loss.as_f64().unwrap_or(f64::NAN));
+        let losses = items(&curves[side][compared.metric()]);
+        let losses = losses.map(|loss| loss.as_f64().unwrap_or(f64::NAN));
         (side, mark.to_string(), losses.collect::<Vec<_>>())
     });
     let all = || sides.iter().flat_map(|(_, _, losses)| losses).copied();
@@ -31,7 +34,8 @@ pub fn draw(curves: &Value) -> Vec<String> {
     let epochs_per_column = (n_epochs - 1) as f64 / (columns - 1) as f64;
 
     let mut grid = vec![vec![" "; columns]; ROWS];
-    let mut legend = vec![if is_log { "loss (log scale):" } else { "loss:" }.to_owned()];
+    let mut legend =
+        vec![format!("{}{}:", compared.words(), if is_log { " (log scale)" } else { "" })];
     for (side, mark, losses) in sides.iter().filter(|(_, _, losses)| !losses.is_empty()) {
         legend.push(format!("{mark} {side}"));
         let curve = (0..columns).map(|column| at(losses, column as f64 * epochs_per_column));

@@ -11,6 +11,7 @@ use super::progress::{Output, Progress, State};
 use super::text::number;
 use crate::client::{Client, id, is_unavailable};
 use crate::domain::{Phase, Problem};
+use crate::plot::ComparedLoss;
 
 const POLL: Duration = Duration::from_millis(200);
 /// The work survives a restart of the server, so the command waits this long for one.
@@ -118,5 +119,6 @@ async fn losses(client: &Client, job: &str, epoch: u64) -> Option<String> {
     let page = client.get(&format!("{job}/metrics?after={}&limit=1", epoch - 1)).await.ok()?;
     let metrics = &page["items"][0];
     let side = ["validation", "train"].into_iter().find(|side| metrics[side].is_object())?;
-    Some(format!("{side} loss {}", number(&metrics[side]["loss"])))
+    let loss = ComparedLoss::of_scores(&metrics[side]);
+    Some(format!("{side} {} {}", loss.words(), number(&metrics[side][loss.metric()])))
 }

@@ -157,7 +157,8 @@ impl Jobs {
             let Some(job) = &self.job else {
                 let query = serde_urlencoded::to_string(&self.filter)?;
                 let page = client.get(&format!("/v1/jobs?{query}")).await?;
-                return Ok(Outcome::of(&page, as_json, summary::of_jobs));
+                let sort = self.filter.sort.as_deref().unwrap_or_default();
+                return Ok(Outcome::of(&page, as_json, |page| summary::of_jobs(page, sort)));
             };
             let id = job.id(client).await?;
             let path = format!("/v1/jobs/{id}");

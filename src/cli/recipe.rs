@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
+use fitwell_engine::spec::{merge, set_at};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -42,6 +43,10 @@ pub struct Recipe {
     #[arg(long, requires = "from", value_name = "N")]
     remedy: Option<usize>,
 
+    /// Train that job again on its training and validation rows together
+    #[arg(long, requires = "from", conflicts_with = "remedy")]
+    refit: bool,
+
     #[command(flatten)]
     settings: Settings,
 }
@@ -70,30 +75,82 @@ impl Recipe {
         Ok(Opened { recipe: self, input, from_file })
     }
 
-    async fn earlier_settings(&self, client: &Client) -> Result<Value> {
+    /// `changes` are the settings that will be laid over these.
+    async fn earlier_settings(&self, client: &Client, changes: &Value) -> Result<Value> {
         let Some(job) = &self.from else { return Ok(json!({})) };
         let path = job.path(client).await?;
-        let Some(number) = self.remedy else { return Ok(client.get(&path).await?["spec"].take()) };
-        let diagnosis = client.get(&format!("{path}/diagnosis")).await?;
-        let remedy = &diagnosis["remedies"][number.wrapping_sub(1)];
-        let detail = match (remedy.is_null(), &remedy["job"]) {
-            (true, _) => format!("the diagnosis has no remedy {number}"),
-            (_, Value::Null) => format!("remedy {number} is advice, not a job that can be run"),
-            (_, job) => return Ok(job.clone()),
-        };
-        Err(Problem::new(422, "unknown_remedy", detail).into())
+        let diagnosis = async || client.get(&format!("{path}/diagnosis")).await;
+        if let Some(number) = self.remedy {
+            return remedy(&diagnosis().await?, number);
+        }
+        if self.refit {
+            let detail = "the diagnosis offers no refit; try --set split.validation=0";
+            let refit = Some(diagnosis().await?["refit"].take()).filter(Value::is_object);
+            return Ok(refit.ok_or_else(|| Problem::new(422, "no_refit", detail))?);
+        }
+        let mut job = client.get(&path).await?;
+        let mut spec = job["spec"].take();
+        if changes["split"]["validation"].as_f64() != Some(0.0) {
+            return Ok(spec);
+        }
+        // The spec has the most epochs that the job might have run, not those that it kept.
+        if job["status"] == "succeeded"
+            && let mut refit @ Value::Object(_) = diagnosis().await?["refit"].take()
+        {
+            set_at(&mut refit, "split.test", spec["split"]["test"].take());
+            return Ok(refit);
+        }
+        // A cancelled job offers no refit, nor does one that 0.1.0 diagnosed. `tuned` finds its epoch.
+        let best_epoch = &job["result"]["best_epoch"];
+        if spec["preset"] == "plain" && spec["early_stopping"].is_object() && best_epoch.is_u64() {
+            merge(
+                &mut spec,
+                &json!({"optimizer": {"epochs": best_epoch}, "early_stopping": false}),
+            );
+        }
+        Ok(spec)
+    }
+}
+
+fn remedy(diagnosis: &Value, number: usize) -> Result<Value> {
+    let remedy = &diagnosis["remedies"][number.wrapping_sub(1)];
+    let detail = match (remedy.is_null(), &remedy["job"]) {
+        (true, _) => format!("the diagnosis has no remedy {number}"),
+        (_, Value::Null) => format!("remedy {number} is advice, not a job that can be run"),
+        (_, job) => return Ok(job.clone()),
+    };
+    Err(Problem::new(422, "unknown_remedy", detail).into())
+}
+
+/// A job is split in one way, so a `layer` that gives one replaces that of the layers below it.
+fn clear_overruled_split(job: &mut Value, layer: &Value) {
+    let gives_way = |body: &Value| {
+        ["by", "column", "group", "time"].iter().any(|name| body["split"].get(name).is_some())
+    };
+    if gives_way(layer) && gives_way(job) {
+        for name in ["column", "group", "time", "as_feature"] {
+            job["split"][name] = Value::Null;
+        }
     }
 }
 
 impl Opened<'_> {
     /// The job's body, and the dataset if one had to be uploaded.
     pub async fn job(self, client: &Client, output: Output) -> Result<(Value, Option<Value>)> {
-        let mut job = self.recipe.earlier_settings(client).await?;
+        let mut from_flags = json!({});
+        self.recipe.settings.apply(&mut from_flags);
+        let mut changes = self.from_file.clone();
+        merge(&mut changes, &from_flags);
+
+        let mut job = self.recipe.earlier_settings(client, &changes).await?;
         if self.recipe.from.is_some() {
             // A name stands for its newest job, and must go on standing for the earlier one.
             job["name"] = Value::Null;
         }
-        fitwell_engine::spec::merge(&mut job, &self.from_file);
+        clear_overruled_split(&mut job, &self.from_file);
+        merge(&mut job, &self.from_file);
+        clear_overruled_split(&mut job, &from_flags);
+        // Not merged: `--set` replaces an object, such as the class weights, as a whole.
         self.recipe.settings.apply(&mut job);
         let upload = match self.input {
             Some(input) => Some(input.upload(client, output).await?),

@@ -43,6 +43,19 @@ pub struct Settings {
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     ignore: Option<Vec<String>>,
 
+    /// How to hold rows out: auto, rows (a shuffle) or copies (a shuffle that keeps a row's copies
+    /// together) [default: auto]
+    #[arg(long, value_name = "WAY")]
+    split_by: Option<String>,
+
+    /// Hold out whole groups: rows with equal values here stay on one side
+    #[arg(long, value_name = "COLUMN")]
+    group: Option<String>,
+
+    /// Hold out the latest rows, by a date or by columns such as year,month,day
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    time: Option<Vec<String>>,
+
     /// classification or regression [default: told from the target]
     #[arg(long)]
     task: Option<String>,
@@ -71,6 +84,10 @@ pub struct Settings {
 impl Settings {
     /// Changes `job` wherever a flag was given.
     pub fn apply(&self, job: &mut Value) {
+        let time = match self.time.as_deref() {
+            Some([column]) => json!(column),
+            columns => json!(columns),
+        };
         let named = [
             ("target", json!(self.target)),
             ("regularization.lambda", json!(self.lambda)),
@@ -81,6 +98,9 @@ impl Settings {
             ("optimizer.learning_rate", json!(self.learning_rate)),
             ("model.hidden", json!(self.hidden)),
             ("features.ignore", json!(self.ignore)),
+            ("split.by", json!(self.split_by)),
+            ("split.group", json!(self.group)),
+            ("split.time", time),
             ("task", json!(self.task)),
             ("preset", json!(self.preset)),
             ("seed", json!(self.seed)),

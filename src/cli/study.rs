@@ -12,6 +12,7 @@ use super::progress::Output;
 use super::recipe::Recipe;
 use super::settings::{assign, assignment, finite};
 use super::text::{interval, items, members, notes, number, table, text, words};
+use crate::plot::ComparedLoss;
 
 const KINDS: [&str; 6] =
     ["sweep", "size_curve", "cross_validation", "bias_variance", "search", "improve"];
@@ -124,8 +125,9 @@ fn describe(study: &Value, dataset: &Value) -> Vec<String> {
     let mut lines = vec![format!("Study: {}", style(words(&study["kind"])).bold())];
     lines.extend(notes(&dataset["warnings"]).chain(notes(&study["warnings"])));
     let (best, parameter) = (&result["best"]["job_id"], text(&study["spec"]["parameter"]));
+    let loss = ComparedLoss::of_study(&study["spec"], result);
     let jobs = |list: &str, titles: &[&str], cells: &dyn Fn(usize, &Value) -> Vec<String>| {
-        job_table(&result[list], best, titles, cells)
+        job_table(&result[list], best, loss, titles, cells)
     };
     match kind.as_str() {
         _ if result.is_null() => {}
@@ -134,7 +136,7 @@ fn describe(study: &Value, dataset: &Value) -> Vec<String> {
         }
         "size_curve" => {
             lines.extend(jobs("points", &["rows"], &|_, point| vec![text(&point["rows"])]));
-            lines.extend(forecast(&result["forecast"]));
+            lines.extend(forecast(&result["forecast"], loss));
         }
         "cross_validation" => {
             lines.extend(jobs("folds", &["fold"], &|fold, _| vec![(fold + 1).to_string()]));
@@ -173,9 +175,11 @@ fn describe(study: &Value, dataset: &Value) -> Vec<String> {
 fn job_table(
     jobs: &Value,
     best: &Value,
+    loss: ComparedLoss,
     titles: &[&str],
     cells: &dyn Fn(usize, &Value) -> Vec<String>,
 ) -> Vec<String> {
+    const SIDES: [&str; 2] = ["train", "validation"];
     let rows = items(jobs).enumerate().map(|(index, job)| {
         let mark = if !best.is_null() && job["job_id"] == *best { "*" } else { "" };
         let ending = match (job["status"] == "succeeded", job["stopped_by"] == "pruned") {
@@ -183,17 +187,18 @@ fn job_table(
             (true, false) => &job["verdict"],
             (false, _) => &job["status"],
         };
-        let losses = ["train", "validation"].map(|side| number(&job[side]["loss"]));
+        let losses = SIDES.map(|side| number(&job[side][loss.metric()]));
         [&[mark.to_owned()], &cells(index, job)[..], &losses, &[words(ending)]].concat()
     });
-    table(&[&[""], titles, &["train loss", "validation loss", "verdict"]].concat(), rows)
+    let [train, validation] = SIDES.map(|side| format!("{side} {}", loss.words()));
+    table(&[&[""], titles, &[&train, &validation, "verdict"]].concat(), rows)
 }
 
-fn forecast(forecast: &Value) -> Vec<String> {
+fn forecast(forecast: &Value, loss: ComparedLoss) -> Vec<String> {
     if forecast.is_null() {
         return Vec::new();
     }
     let rows = items(forecast)
         .map(|size| vec![text(&size["rows"]), number(&size["loss"]), interval(&size["interval"])]);
-    table(&["rows", "forecast loss", "90% interval"], rows)
+    table(&["rows", &format!("forecast {}", loss.words()), "90% interval"], rows)
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::curve;
 use super::jobs::Details;
 use super::text::{interval, items, members, notes, number, table, text, words, wrap};
+use crate::plot::ComparedLoss;
 
 /// A confusion matrix of more classes fits no terminal.
 const MAX_CONFUSION_CLASSES: usize = 12;
@@ -84,7 +85,11 @@ pub fn of_diagnosis(diagnosis: &Value, job_id: &str) -> Vec<String> {
         let gap = &diagnosis[name];
         vec![name.into(), text(&gap["level"]), number(&gap["value"]), interval(&gap["interval"])]
     });
-    lines.extend(table(&["", "level", "value", "90% interval"], gaps));
+    let metric = words(&diagnosis["metric"]);
+    // Beside folds, a gap's value is still that of the job's own split.
+    let value = if diagnosis["cross_validation"].is_null() { &metric } else { "in this split" };
+    lines.extend(table(&["", "level", value, "90% interval"], gaps));
+    lines.extend(cross_validated(&diagnosis["cross_validation"], &metric));
 
     let (findings, remedies) = (&diagnosis["findings"], &diagnosis["remedies"]);
     lines.extend(findings.get(0).map(|_| "\nFindings:".to_owned()));
@@ -98,17 +103,36 @@ pub fn of_diagnosis(diagnosis: &Value, job_id: &str) -> Vec<String> {
     lines
 }
 
-pub fn of_jobs(page: &Value) -> Vec<String> {
+/// Nothing, unless the verdict rests on folds.
+fn cross_validated(cross_validation: &Value, metric: &str) -> Vec<String> {
+    const LOSSES: [&str; 5] = ["baseline", "reference", "train", "train_dev", "validation"];
+    if cross_validation.is_null() {
+        return Vec::new();
+    }
+    let title = format!("{} rows in {} folds", cross_validation["rows"], cross_validation["folds"]);
+    let losses = LOSSES.map(|name| number(&cross_validation["losses"][name]));
+    let row = [&[format!("cross-validated {metric}")], &losses[..]].concat();
+    table(&[&[title.as_str()], &LOSSES[..]].concat(), [row].into_iter())
+}
+
+/// A list that is sorted by a loss shows that loss.
+pub fn of_jobs(page: &Value, sort: &str) -> Vec<String> {
     if page["items"].get(0).is_none() {
         return vec!["No jobs.".to_owned()];
     }
+    let class_weights = items(&page["items"]).map(|job| &job["spec"]["class_weights"]);
+    let loss = [ComparedLoss::Weighted, ComparedLoss::Plain]
+        .into_iter()
+        .find(|loss| sort.ends_with(loss.metric()))
+        .unwrap_or_else(|| ComparedLoss::under(class_weights));
     let rows = items(&page["items"]).map(|job| {
         let (spec, scores) = (&job["spec"], &job["result"]["validation"]);
         let labels = [&job["id"], &job["status"], &spec["name"], &spec["target"]].map(text);
-        let figures = ["loss", "accuracy", "rmse"].map(|metric| number(&scores[metric]));
+        let figures = [loss.metric(), "accuracy", "rmse"].map(|metric| number(&scores[metric]));
         [&labels[..], &[text(&job["progress"]["epoch"])], &figures].concat()
     });
-    let header = ["id", "status", "name", "target", "epochs", "val. loss", "accuracy", "rmse"];
+    let loss_title = format!("val. {}", loss.words());
+    let header = ["id", "status", "name", "target", "epochs", &loss_title, "accuracy", "rmse"];
     let mut lines = table(&header, rows).split_off(1);
     if !page["next"].is_null() {
         lines.push(format!("\nFor more, add --after {}", text(&page["next"])));

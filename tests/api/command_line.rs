@@ -6,6 +6,7 @@ use std::process::{Child, Command, Output, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::harness::tables::{csv, noisy_classes};
 use crate::harness::*;
 
 const QUICK: [&str; 6] = ["--preset", "plain", "--hidden", "8,4", "--epochs", "20"];
@@ -177,6 +178,120 @@ fn a_remedy_is_run_by_its_number() {
         &complaint(&server, &["train", "--from", "last", "--remedy", "0"], 3),
         &["no remedy"],
     );
+}
+
+#[test]
+fn a_way_of_splitting_replaces_that_of_an_earlier_job_or_a_settings_file() {
+    let server = Server::start();
+    let visits = csv("patient,height,year,month,y", 600, |row, draws| {
+        let [height, y] = [1.0, 7.0].map(|step| (step * (row / 10) as f64).sin());
+        let [height, y] = [height, y].map(|own| own + 0.01 * draws.normal());
+        format!("p{},{height:.4},{},{},{y:.4}", row / 10, 2000 + row % 7, 1 + row % 12)
+    });
+    fs::write(server.scratch("visits.csv"), visits).unwrap();
+    let first = ["train", "visits.csv", "--target", "y", "--set", "diagnosis.reference=none"];
+    let first = run_as_json(&server, &[&first[..], &QUICK].concat())["job"].take();
+    assert_eq!(first["spec"]["split"]["group"], "patient");
+    run(&server, &["export", id(&first), "-o", "job.json"]);
+
+    let cases: [(&[&str], Value); 7] = [
+        (&["--seed", "1"], json!({"group": "patient", "as_feature": true})),
+        (&["--split-by", "auto"], json!({"group": "patient", "as_feature": true})),
+        (&["--split-by", "rows"], json!({"by": "rows"})),
+        (&["--set", "split.by=copies"], json!({"by": "copies"})),
+        (&["--group", "month"], json!({"group": "month", "as_feature": null})),
+        (&["--time", "year", "--time-limit", "60"], json!({"time": "year"})),
+        (&["--time", "year,month"], json!({"time": ["year", "month"]})),
+    ];
+    for (flags, expected) in cases {
+        let expected = with(json!({"by": "auto", "group": null, "time": null}), expected);
+        for source in [["--from", id(&first)], ["--settings", "job.json"]] {
+            let job =
+                run_as_json(&server, &[&["train"], &source[..], flags].concat())["job"].take();
+            let split = &job["spec"]["split"];
+            assert_eq!(with(split.clone(), expected.clone()), *split, "{flags:?}");
+        }
+    }
+    let both = ["train", "--from", "last", "--group", "patient", "--time", "year"];
+    assert_has(&complaint(&server, &both, 3), &["at most one"]);
+}
+
+#[test]
+fn a_refit_trains_for_the_epochs_that_the_earlier_job_kept() {
+    let server = Server::start();
+    fs::write(server.scratch("rows.csv"), noisy_classes(300)).unwrap();
+    fs::write(server.scratch("refit.json"), r#"{"split": {"validation": 0}}"#).unwrap();
+    let data = ["train", "rows.csv", "--target", "y", "--set", "split.test=0.15"];
+    let settings = ["--preset", "plain", "--learning-rate", "0.01", "--patience", "5"];
+    let first = run_as_json(&server, &[&data[..], &settings, &["--name", "first"]].concat());
+    let best_epoch = &first["job"]["result"]["best_epoch"];
+    let again = |flags: &[&str]| {
+        run_as_json(&server, &[&["train", "--from", "first"], flags].concat())["job"].take()
+    };
+
+    let offered = server.post("/v1/jobs?dry_run=true", &first["diagnosis"]["refit"]).ok();
+    assert_eq!(again(&["--refit"])["spec"], with(offered["spec"].clone(), json!({"name": null})));
+    let cases: [(&[&str], f64); 3] = [
+        (&["--set", "split.validation=0"], 0.15),
+        (&["--settings", "refit.json"], 0.15),
+        (&["--settings", "refit.json", "--set", "split.test=0"], 0.0),
+    ];
+    for (flags, test) in cases {
+        let job = again(flags);
+        assert_eq!(job["result"]["epochs_run"], *best_epoch, "{flags:?}");
+        assert_eq!(job["result"]["rows"]["validation"], 0);
+        assert_eq!(job["spec"]["split"]["test"], test);
+    }
+    assert_has(&complaint(&server, &["train", "--from", "last", "--refit"], 3), &["no refit"]);
+    assert_has(&complaint(&server, &["train", "rows.csv", "--refit"], 2), &["--from"]);
+
+    let patient = json!({"early_stopping": {"patience": 100_000}});
+    let cancelled = server.submit(&with(endless_job(&server.upload(PENGUINS)), patient));
+    server.wait_for_epoch(&cancelled, 2);
+    run(&server, &["jobs", "last", "--cancel"]);
+    let best_epoch = server.wait(&cancelled)["result"]["best_epoch"].take();
+    let refit = run_as_json(&server, &["train", "--from", "last", "--settings", "refit.json"]);
+    assert_eq!(refit["job"]["result"]["epochs_run"], best_epoch);
+}
+
+#[test]
+fn on_few_rows_the_cross_validated_losses_are_shown() {
+    let server = Server::start();
+    fs::write(server.scratch("rows.csv"), noisy_classes(150)).unwrap();
+    let text = run(&server, &[&["train", "rows.csv", "--target", "y"], &QUICK[..]].concat());
+    let folded = run_as_json(&server, &["diagnose", "last"])["cross_validation"].take();
+    let title = format!("{} rows in {} folds", folded["rows"], folded["folds"]);
+    assert_has(&text, &[&title, &four_places(&folded["losses"]["validation"])]);
+}
+
+#[test]
+fn jobs_that_weigh_the_classes_alike_are_shown_by_their_weighted_loss() {
+    let server = Server::start();
+    let weights = ["--set", "class_weights.Chinstrap=9", "--set", "diagnosis.reference=none"];
+    let job = train_as_json(&server, &weights)["job"].take();
+    let [plain, weighted] =
+        ["loss", "weighted_loss"].map(|loss| four_places(&job["result"]["validation"][loss]));
+    let curves = server.get(&path(&job, "/curves")).ok();
+    let highest = four_places(&curves["validation"]["weighted_loss"][0]);
+    assert_has(&run(&server, &["diagnose", "last"]), &["weighted loss:", &highest]);
+    assert_has(&run(&server, &["jobs"]), &["val. weighted loss", &weighted]);
+    assert_has(&run(&server, &["jobs", "--sort", "validation.loss"]), &["val. loss", &plain]);
+
+    let sweep = ["sweep", "--parameter", "class_weights.Chinstrap", "--values", "2,9"];
+    let cases: [(&[&str], [&str; 2]); 3] = [
+        (&["sweep", "--values", "0,1"], ["validation weighted loss", &weighted]),
+        (&["size_curve", "--fractions", "0.5,1"], ["forecast weighted loss", &weighted]),
+        (&sweep, ["validation loss", &plain]),
+    ];
+    for (design, expected) in cases {
+        assert_has(&run(&server, &[&["study"], design, &["--from", id(&job)]].concat()), &expected);
+    }
+    assert_has(&run(&server, &["jobs"]), &["val. loss", &plain]);
+
+    let mut child = train(&server, &[&weights[..], &ENDLESS].concat()).spawn().unwrap();
+    await_line(&mut child, "validation weighted loss");
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    printed(child.wait_with_output().unwrap(), 130);
 }
 
 #[test]
