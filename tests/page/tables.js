@@ -20,6 +20,16 @@ export function noisyClasses(nRows) {
   });
 }
 
+/** Ten visits by each of 100 patients, whose `y` is their own. `name` is that of their column. */
+export function visits(name) {
+  let own = [];
+  return csv([name, "height", "weight", "year", "month", "y"], 1000, (normal, row) => {
+    if (row % 10 === 0) own = [normal(), normal(), normal()];
+    const [height, weight, y] = own.map((value) => value + 0.05 * normal());
+    return [`p${Math.floor(row / 10)}`, height, weight, 2000 + (row % 7), 1 + (row % 12), y];
+  });
+}
+
 /** A job that takes a few milliseconds. */
 export const quickJob = (dataset, target, changes) => ({
   dataset,

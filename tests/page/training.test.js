@@ -64,7 +64,8 @@ test("a dropped file is trained on, diagnosed, and cured by its first remedy", a
     [regularization.lambda, regularization.dropout, early_stopping, model.hidden, features.ignore],
     [1e-6, 0.01, false, [96, 64], ["x11"]],
   );
-  const { losses } = await service.get(`/jobs/${first.id}/diagnosis`);
+  const diagnosis = await service.get(`/jobs/${first.id}/diagnosis`);
+  const { losses } = diagnosis.cross_validation ?? diagnosis;
   const dots = await page
     .locator(".losses .dot")
     .evaluateAll((all) => all.map((it) => it.offsetLeft));

@@ -79,23 +79,29 @@ export type Epoch = { [side in Side]?: Scores | null } & {
 };
 
 export type Gap = { level: string; value: number | null; interval: Interval | null };
-export type Remedy = { action: string; detail: string; job?: Json };
+export type Remedy = { action: string; detail: string; job?: Json; threshold?: number };
+export type OtherSplit = { by: string; columns: string[]; detail: string; job: Json };
+
+export interface Losses {
+  baseline: number;
+  reference: number | null;
+  train: number;
+  train_dev?: number;
+  validation: number | null;
+}
 
 export interface Diagnosis {
   verdict: string;
   summary: string;
   metric: string;
-  losses: {
-    baseline: number;
-    reference: number | null;
-    train: number;
-    train_dev?: number;
-    validation: number | null;
-  };
+  losses: Losses;
+  cross_validation?: { folds: number; rows: number; losses: Losses } | null;
   bias: Gap;
   variance: Gap;
   findings: Note[];
   remedies: Remedy[];
+  other_splits?: OtherSplit[];
+  refit?: Json | null;
 }
 
 export interface Evaluation {

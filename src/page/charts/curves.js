@@ -12,9 +12,10 @@ import { LineChart } from "./lines.js";
 /**
  * @param {Place} place
  * @param {Trace[]} traces
+ * @param {string} usual The score to show until another is chosen.
  * @param {(metric: string) => Pick<Drawing, "lines" | "reference" | "bestEpoch">} choose
  */
-export function curvesCard({ query, signal }, traces, choose) {
+export function curvesCard({ query, signal }, traces, usual, choose) {
   const chart = new LineChart(signal);
   const metrics = h("select", { "aria-label": "Score" });
   const log = h("input", { type: "checkbox", checked: query.has("log") });
@@ -24,9 +25,8 @@ export function curvesCard({ query, signal }, traces, choose) {
 
   function draw() {
     const known = new Set(traces.flatMap(({ curves }) => Object.keys(curves.train ?? {})));
-    const names = ["loss", ...[...known].filter((name) => name !== "loss").sort()];
+    const names = [usual, ...[...known].filter((name) => name !== usual).sort()];
     showMetrics(names, () => names.map((value) => h("option", { value }, words(value))));
-    const usual = known.has("weighted_loss") ? "weighted_loss" : "loss";
     const metric = (metrics.value = wanted && known.has(wanted) ? wanted : usual);
 
     const { lines, ...marks } = choose(metric);

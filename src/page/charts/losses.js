@@ -1,14 +1,14 @@
 // The diagnosis's losses on one axis, and the gaps between them. Each has a row, so none can collide.
 
 import { h } from "../ui/dom.js";
-import { figure, words } from "../ui/format.js";
-import { badge } from "../ui/parts.js";
+import { count, figure, words } from "../ui/format.js";
+import { badge, hint } from "../ui/parts.js";
 import { paint } from "./frame.js";
 import { linearAxis } from "./scales.js";
-/** @import { Diagnosis, Gap } from "../api/types.js" */
+/** @import { Diagnosis, Gap, Losses } from "../api/types.js" */
 /** @import { Child } from "../ui/dom.js" */
 
-/** @type {[name: keyof Diagnosis["losses"], colour: string, meaning: string][]} */
+/** @type {[name: keyof Losses, colour: string, meaning: string][]} */
 const LOSSES = [
   ["baseline", "aside", "Always guessing the same"],
   ["reference", "best", "The best thought achievable"],
@@ -17,8 +17,12 @@ const LOSSES = [
   ["validation", "validation", "On the validation rows"],
 ];
 
-/** @param {Diagnosis} diagnosis */
-export function lossChart({ losses, bias, variance, metric }) {
+/** @type {(diagnosis: Diagnosis, isRegression: boolean) => Child} */
+export function lossChart(diagnosis, isRegression) {
+  const { metric, cross_validation: folded } = diagnosis;
+  // The verdict rests on the folds where there are any.
+  const { losses } = folded ?? diagnosis;
+  const { bias, variance } = folded ? gapsBetween(losses, diagnosis) : diagnosis;
   const axis = linearAxis("", [0, ...Object.values(losses).filter((loss) => loss != null)]);
   /** @param {number} value */
   const share = (value) => `${(100 * value) / axis.range[1]}%`;
@@ -52,12 +56,30 @@ export function lossChart({ losses, bias, variance, metric }) {
   const ticks = axis.ticks
     .filter((_, index, all) => all.length <= 4 || index % 2 === 0)
     .map(({ at, label }) => h("span", { style: { left: share(at) } }, label));
-  return h(
+  // The sentences beside it give the square roots of these.
+  const unit = isRegression ? "Squared error" : words(metric);
+  const chart = h(
     "dl",
     { class: "losses" },
     points,
     span("Bias", "From the reference up to training", bias, losses.reference, "underfit"),
     span("Variance", "From training up to unseen rows", variance, losses.train, "overfit"),
-    h("div", { class: "scale" }, h("dt", {}, words(metric)), h("dd", { class: "ticks" }, ticks)),
+    h("div", { class: "scale" }, h("dt", {}, unit), h("dd", { class: "ticks" }, ticks)),
   );
+  const source =
+    folded &&
+    `Cross-validated on ${count(folded.rows, "row")} in ${count(folded.folds, "fold")}, since the validation rows are few.`;
+  return [chart, source && hint(source)];
+}
+
+/**
+ * A gap's `value` is of the job's own split, even where its level and interval are of the folds.
+ * @type {(losses: Losses, diagnosis: Diagnosis) => {bias: Gap, variance: Gap}}
+ */
+function gapsBetween({ reference, train, train_dev, validation }, { bias, variance }) {
+  const heldOut = train_dev ?? validation;
+  return {
+    bias: { ...bias, value: reference == null ? null : Math.max(0, train - reference) },
+    variance: { ...variance, value: heldOut == null ? null : heldOut - train },
+  };
 }

@@ -69,11 +69,10 @@ export const MORE = [
       { path: "augmentation.erase", label: "Erase", only: "images" },
     ],
   ],
-  [
-    "Split",
-    [
-      { path: "split.validation", label: "Validation share" },
-      { path: "split.test", label: "Test share" },
-    ],
-  ],
+];
+
+/** They go with the way of splitting, which has its own inputs. @type {Setting[]} */
+export const SHARES = [
+  { path: "split.validation", label: "Validation share" },
+  { path: "split.test", label: "Test share" },
 ];

@@ -9,7 +9,8 @@ import { go, link } from "../ui/links.js";
 import { card, folded, icon, notes } from "../ui/parts.js";
 import { failure } from "../ui/waiting.js";
 import { Control } from "./control.js";
-import { MAIN, MORE } from "./fields.js";
+import { MAIN, MORE, SHARES } from "./fields.js";
+import { SplitControl, WAY_PATHS } from "./split.js";
 /** @import { Dataset, Json } from "../api/types.js" */
 /** @import { Setting } from "./fields.js" */
 
@@ -47,7 +48,9 @@ export function jobForm(dataset, given, signal) {
   };
   const main = fields(MAIN);
   const groups = MORE.map(([title, all]) => h("fieldset", {}, h("legend", {}, title), fields(all)));
-  const own = ["dataset", "target", "features.ignore", ...controls.keys()];
+  const split = new SplitControl(dataset, nest(given).split ?? {});
+  groups.push(h("fieldset", {}, h("legend", {}, "Split"), split.element, fields(SHARES)));
+  const own = ["dataset", "target", "features.ignore", ...WAY_PATHS, ...controls.keys()];
   const rest = [...given].filter(([path]) => !own.includes(path));
   const json = h("textarea", { rows: 3, spellcheck: "false" });
   json.placeholder = '{"class_weights": "balanced"}';
@@ -65,7 +68,7 @@ export function jobForm(dataset, given, signal) {
     if (stopping?.value === true) settings.set("early_stopping", {});
     settings.set("dataset", dataset.id);
     if (isTable) settings.set("target", target.value).set("features.ignore", [...ignored]);
-    const set = [...settings].filter(([, value]) => value !== undefined);
+    const set = [...settings, ...split.settings].filter(([, value]) => value !== undefined);
     const others = [...flatten(parsed(json.value))].filter(
       ([path]) => stopping?.value !== false || !path.startsWith("early_stopping."),
     );
@@ -76,8 +79,8 @@ export function jobForm(dataset, given, signal) {
   /** @param {unknown} [error] */
   function blame(error) {
     const path = error instanceof Problem ? error.field?.replace(/\[.*/, "") : undefined;
-    const culprit =
-      path === "target" ? target : path === "" ? json : controls.get(path ?? "")?.input;
+    const named = controls.get(path ?? "")?.input ?? split.inputFor(path ?? "");
+    const culprit = path === "target" ? target : path === "" ? json : named;
     for (const input of form.elements) input.ariaInvalid = input === culprit ? "true" : null;
     more.open ||= more.contains(culprit ?? null);
     swap(remarks, error !== undefined && failure(error));
@@ -87,7 +90,7 @@ export function jobForm(dataset, given, signal) {
   async function check() {
     checking.abort();
     const mine = AbortSignal.any([signal, (checking = new AbortController()).signal]);
-    if (isTable && !target.value) return blame();
+    if ((isTable && !target.value) || split.lacksColumn) return blame();
     try {
       const { spec, warnings } = await post("/jobs", body(), {
         query: { dry_run: true },
@@ -95,6 +98,7 @@ export function jobForm(dataset, given, signal) {
       });
       const resolved = flatten(spec);
       controls.forEach((control, path) => control.suggest(resolved.get(path)));
+      split.suggest(spec.split);
       blame();
       swap(remarks, notes(warnings));
     } catch (error) {

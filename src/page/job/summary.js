@@ -1,9 +1,10 @@
 // The top of a job's view: what it is, how far it has come, and what it changed.
 
+import { comparedLoss, spokenLoss } from "../api/loss.js";
 import { jobName, shortId } from "../api/names.js";
 import { differences, flatten } from "../api/settings.js";
 import { h } from "../ui/dom.js";
-import { count, duration, figure, moment, percent, setting } from "../ui/format.js";
+import { count, duration, figure, inSentence, moment, percent, setting } from "../ui/format.js";
 import { link } from "../ui/links.js";
 import { badge, clipped, facts, heading, hint } from "../ui/parts.js";
 import { cancelButton, deleteButton, predicts, progress, took } from "../ui/runs.js";
@@ -56,14 +57,18 @@ export function jobProgress({ progress: { phase, epoch, epochs, eta_s } }) {
 
 /** @type {(earlier: Job, job: Job) => HTMLElement} */
 export function changeSince(earlier, job) {
-  const [before, after] = [earlier, job].map(({ result }) => result?.validation?.loss);
+  const metric = spokenLoss(comparedLoss([earlier, job]), job.result?.validation);
+  const [before, after] = [earlier, job].map(({ result }) => result?.validation?.[metric]);
+  const isRescaled = earlier.spec.target_transform !== job.spec.target_transform;
   const isComparable = earlier.split_id === job.split_id;
   const gain = isComparable && before && after != null ? 1 - after / before : null;
   const outcome =
     gain === null
-      ? "The faint curves are those of "
+      ? isComparable
+        ? "The faint curves are those of "
+        : "Its loss cannot be compared with that of "
       : [
-          h("strong", {}, `Validation loss ${figure(before)} → ${figure(after)}`),
+          h("strong", {}, `Validation ${inSentence(metric)} ${figure(before)} → ${figure(after)}`),
           ` That is ${percent(Math.abs(gain))} ${gain >= 0 ? "lower" : "higher"} than for `,
         ];
   const settings = flatten(job.spec);
@@ -77,7 +82,7 @@ export function changeSince(earlier, job) {
     { class: `notice ${gain === null ? "plain" : gain > 0 ? "good" : "warn"}` },
     outcome,
     clipped(jobName(earlier), link(`/jobs/${earlier.id}`)),
-    !isComparable && ", which was scored on other rows",
+    !isComparable && `, which was scored on ${isRescaled ? "another scale" : "other rows"}`,
     paths.length > 0 && [
       ", with",
       paths.length > MAX_CHANGES ? ` ${paths.length} settings changed` : changes,

@@ -25,6 +25,9 @@ const WORDS = {
 export const words = (code) =>
   WORDS[code] ?? capitalised(code.replaceAll("_", " ").replace("lambda", "λ"));
 
+/** A score's name within a sentence. @param {string} metric */
+export const inSentence = (metric) => WORDS[metric] ?? metric.replaceAll("_", " ");
+
 /** @param {string} text */
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

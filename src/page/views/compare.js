@@ -1,6 +1,7 @@
 // Several jobs side by side: their curves, their scores, and the settings in which they differ.
 
 import { followTrace, readTrace } from "../api/follow.js";
+import { comparedLoss } from "../api/loss.js";
 import { jobName } from "../api/names.js";
 import { differences, flatten } from "../api/settings.js";
 import { curvesCard } from "../charts/curves.js";
@@ -27,7 +28,8 @@ export async function compareView(place) {
     return [heading("Compare"), empty("No jobs are picked.", list)];
   }
   const traces = await Promise.all(ids.map((id) => readTrace(id, place.signal)));
-  const curves = curvesCard(place, traces, (metric) => ({
+  const loss = comparedLoss(traces.map(({ job }) => job));
+  const curves = curvesCard(place, traces, loss, (metric) => ({
     lines: traces.flatMap(({ job, curves }, colour) => {
       const [name, ringed] = [jobName(job), curves.best_epoch];
       return [
@@ -41,7 +43,7 @@ export async function compareView(place) {
   const showScores = whenChanged(scores);
   const update = () => {
     const jobs = traces.map(({ job }) => job);
-    showScores(jobs, () => sideBySide("Scores", jobs, scoreRows(jobs)));
+    showScores(jobs, () => sideBySide("Scores", jobs, scoreRows(jobs, loss)));
   };
   update();
   for (const trace of traces) followTrace(trace, place.signal, () => (curves.draw(), update()));
@@ -64,9 +66,10 @@ export async function compareView(place) {
   ];
 }
 
-/** @type {(jobs: Job[]) => Row[]} */
-function scoreRows(jobs) {
+/** @type {(jobs: Job[], loss: string) => Row[]} */
+function scoreRows(jobs, loss) {
   const metrics = new Set(jobs.flatMap((job) => Object.keys(job.result?.validation ?? {})));
+  const others = [...metrics].filter((metric) => metric !== loss && metric !== "weighted_loss");
   /** @type {(side: "train" | "validation", metric: string) => Row} */
   const row = (side, metric) => [
     `${words(metric)}, ${words(side).toLowerCase()}`,
@@ -74,8 +77,9 @@ function scoreRows(jobs) {
   ];
   return [
     ["Outcome", (job) => badge(job.verdict ?? job.status)],
-    row("train", "loss"),
-    ...[...metrics].map((metric) => row("validation", metric)),
+    row("train", loss),
+    row("validation", loss),
+    ...others.map((metric) => row("validation", metric)),
     ["Best epoch", ({ result, progress }) => `${setting(result?.best_epoch)} of ${progress.epoch}`],
     ["Took", took],
   ];

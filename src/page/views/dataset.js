@@ -2,16 +2,17 @@
 
 import { get, post } from "../api/client.js";
 import { datasetName } from "../api/names.js";
-import { differences, flatten } from "../api/settings.js";
+import { differences, flatten, nest } from "../api/settings.js";
 import { jobForm } from "../dataset/form.js";
 import { columnsCard, imagesCard, rowsCard } from "../dataset/profile.js";
 import { detected } from "../dataset/reading.js";
+import { WAY_PATHS } from "../dataset/split.js";
 import { h } from "../ui/dom.js";
 import { count } from "../ui/format.js";
 import { idsIn, link } from "../ui/links.js";
 import { facts, heading, notes } from "../ui/parts.js";
 import { deleteButton } from "../ui/runs.js";
-/** @import { Dataset } from "../api/types.js" */
+/** @import { Dataset, Json } from "../api/types.js" */
 /** @import { View } from "../ui/links.js" */
 
 /** @type {View} */
@@ -52,13 +53,27 @@ export async function datasetView({ id, query, signal }) {
 async function choicesOf(jobId, signal) {
   const { spec } = await get(`/jobs/${jobId}`, { signal });
   const { dataset, target, preset, task, split, features } = spec;
-  const call = { query: { dry_run: true }, signal };
+  /** @type {(body: Json) => Promise<Json>} */
+  const resolve = (body) =>
+    post("/jobs", body, { query: { dry_run: true }, signal }).then(
+      (resolved) => resolved.spec,
+      () => ({}),
+    );
+  const settings = flatten(spec);
+  const { ignore, types, image_shape } = features;
+  const [bare, onItsRows, automatic] = await Promise.all([
+    resolve({ dataset, target, preset }),
+    resolve({ dataset, target, preset, task, split, features: { ignore, types, image_shape } }),
+    resolve(nest([...settings].filter(([path]) => !WAY_PATHS.includes(path)))),
+  ]);
   // The preset follows the task and the rows, so a setting may be its choice in only one of these.
-  const tries = [{}, { task, split, features: { ignore: features.ignore, types: features.types } }];
-  const usual = tries.map((more) =>
-    post("/jobs", { dataset, target, preset, ...more }, call).catch(() => ({ spec: {} })),
-  );
-  const specs = [spec, ...(await Promise.all(usual)).map((resolved) => resolved.spec)];
-  const paths = new Set(["target", "preset", ...differences(specs)]);
-  return new Map([...flatten(spec)].filter(([path]) => paths.has(path)));
+  const paths = new Set(["target", "preset", ...differences([spec, bare, onItsRows])]);
+
+  const isOwnWay = differences([spec, automatic]).some((path) => WAY_PATHS.includes(path));
+  for (const path of WAY_PATHS) isOwnWay ? paths.add(path) : paths.delete(path);
+  // With no validation rows, epochs that are given without early stopping are all run.
+  if (spec.optimizer.epochs === onItsRows.optimizer?.epochs) paths.delete("optimizer.epochs");
+  const choices = new Map([...settings].filter(([path]) => paths.has(path)));
+  if (paths.has("optimizer.epochs") && spec.early_stopping) choices.set("early_stopping", true);
+  return choices;
 }

@@ -3,10 +3,11 @@
 
 import { get, unlessGone } from "../api/client.js";
 import { SIDES, followTrace, hasEnded, readTrace } from "../api/follow.js";
+import { comparedLoss } from "../api/loss.js";
 import { datasetNames, shortId } from "../api/names.js";
 import { curvesCard } from "../charts/curves.js";
 import { augmentedCard } from "../job/augmented.js";
-import { diagnosisPanel, remediesCard } from "../job/diagnosis.js";
+import { diagnosisPanel, otherRowsCard, remediesCard } from "../job/diagnosis.js";
 import { fitCards } from "../job/fit.js";
 import { predictCard } from "../job/predict.js";
 import { scoresCard } from "../job/scores.js";
@@ -34,8 +35,16 @@ export async function jobView(place) {
   const nameOf = await datasetNames([trace.job.spec.dataset], signal);
   /** @type {Diagnosis | undefined} */
   let diagnosis;
-  const curves = curvesCard(place, [trace], (metric) => ({
-    lines: [...(earlier ? lines(earlier, metric, true) : []), ...lines(trace, metric, false)],
+  const loss = comparedLoss(earlier ? [earlier.job, trace.job] : [trace.job]);
+  /** @param {string} metric */
+  const faint = (metric) => {
+    if (!earlier) return [];
+    // A loss in other units would flatten this job's curves, or be flattened by them.
+    const isRescaled = earlier.job.spec.target_transform !== trace.job.spec.target_transform;
+    return isRescaled && metric === "loss" ? [] : lines(earlier, metric, true);
+  };
+  const curves = curvesCard(place, [trace], loss, (metric) => ({
+    lines: [...faint(metric), ...lines(trace, metric, false)],
     bestEpoch: trace.curves.best_epoch,
     reference: diagnosis?.metric === metric ? diagnosis.losses.reference : null,
   }));
@@ -45,8 +54,8 @@ export async function jobView(place) {
   const diagnose = async () => {
     const found = (diagnosis = await get(`/jobs/${id}/diagnosis`, { signal }));
     curves.draw();
-    swap(remedies, remediesCard(trace.job, found));
-    return diagnosisPanel(found);
+    swap(remedies, remediesCard(trace.job, found), otherRowsCard(trace.job, found));
+    return diagnosisPanel(trace.job, found);
   };
   const update = () => {
     const { job } = trace;

@@ -26,7 +26,7 @@ export async function jobsView(place) {
 
   /** @param {Job[]} jobs */
   const draw = async (jobs) => {
-    if (jobs.length > 0) return jobTable(jobs, signal, picker.column, sortLink(sort));
+    if (jobs.length > 0) return jobTable(jobs, signal, picker.column, sortLink(sort), sort);
     if (filters.length > 0 || query.has("after")) return empty("No job matches.");
     return empty("No jobs yet.", h("a", { href: link("/") }, "Upload a file to train on"));
   };

@@ -2,12 +2,13 @@
 
 import { get } from "../api/client.js";
 import { hasEnded, repeat } from "../api/follow.js";
+import { studyLoss } from "../api/loss.js";
 import { datasetNames, shortId } from "../api/names.js";
 import { figureChart } from "../charts/figure.js";
 import { jobTable } from "../job/table.js";
 import { KINDS } from "../study/kinds.js";
 import { h, whenChanged } from "../ui/dom.js";
-import { count, duration, figure, moment, words } from "../ui/format.js";
+import { count, duration, figure, inSentence, moment, words } from "../ui/format.js";
 import { link } from "../ui/links.js";
 import { badge, card, clipped, empty, facts, heading, table } from "../ui/parts.js";
 import { cancelButton, deleteButton, predicts, progress, remarks, took } from "../ui/runs.js";
@@ -113,13 +114,22 @@ function memberTable({ kind, spec, result }, members) {
     ),
     job_id && job_id === result?.best?.job_id && [" ", h("b", { class: "good" }, "Best")],
   ];
+  const loss = studyLoss(spec, result ?? {});
+  /** @type {(title: string, side: string, metric: string) => TableColumn<Json>} */
+  const scored = (title, side, metric) => ({
+    title: `${title} ${inSentence(metric)}`,
+    numeric: true,
+    cell: (member) => figure(member[side]?.[metric]),
+  });
   return table(
     "Its jobs",
     [
       ...own,
       { title: "Outcome", cell: outcome },
-      { title: "Val. loss", numeric: true, cell: ({ validation }) => figure(validation?.loss) },
-      { title: "Train loss", numeric: true, cell: ({ train }) => figure(train?.loss) },
+      scored("Val.", "validation", loss),
+      scored("Train", "train", loss),
+      members.some(({ validation }) => validation?.rmse != null) &&
+        scored("Val.", "validation", "rmse"),
     ],
     members,
   );
