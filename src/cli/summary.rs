@@ -82,13 +82,11 @@ pub fn of_diagnosis(diagnosis: &Value, job_id: &str) -> Vec<String> {
     let mut lines =
         vec![format!("\nDiagnosis: {verdict}"), wrap("  ", &text(&diagnosis["summary"]))];
     let gaps = ["bias", "variance"].into_iter().map(|name| {
-        let gap = &diagnosis[name];
+        let gap = diagnosis["cross_validation"].get(name).unwrap_or(&diagnosis[name]);
         vec![name.into(), text(&gap["level"]), number(&gap["value"]), interval(&gap["interval"])]
     });
     let metric = words(&diagnosis["metric"]);
-    // Beside folds, a gap's value is still that of the job's own split.
-    let value = if diagnosis["cross_validation"].is_null() { &metric } else { "in this split" };
-    lines.extend(table(&["", "level", value, "90% interval"], gaps));
+    lines.extend(table(&["", "level", &metric, "90% interval"], gaps));
     lines.extend(cross_validated(&diagnosis["cross_validation"], &metric));
 
     let (findings, remedies) = (&diagnosis["findings"], &diagnosis["remedies"]);

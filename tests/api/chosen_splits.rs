@@ -222,9 +222,10 @@ fn a_date_alone_teaches_the_calendar_and_later_rows_get_the_latest_level() {
 #[test]
 fn copies_stay_on_one_side_so_random_labels_score_as_chance() {
     let server = Server::start();
-    let table = csv("row_id,a,b,c,d,y", 1500, |row, _| {
-        let [a, b, c, d, y] = [0, 1, 2, 3, 4].map(|which| trait_of(row * 7 % 300, which));
-        format!("{row},{a:.4},{b:.4},{c:.4},{d:.4},{}", class(y > 0.0))
+    let table = csv("row_id,a,b,c,d,e,f,g,h,y", 1500, |row, _| {
+        let cells: String =
+            (0..8).map(|which| format!("{:.4},", trait_of(row * 7 % 300, which))).collect();
+        format!("{row},{cells}{}", class(trait_of(row * 7 % 300, 8) > 0.0))
     });
     let job = default_job(&server.upload(table));
     let [together, shuffled] =

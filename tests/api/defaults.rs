@@ -105,15 +105,15 @@ fn a_refit_trains_as_long_as_the_job_that_it_repeats_and_is_no_worse() {
     let offered = |job: &Value| server.get(&path(job, "/diagnosis")).ok()["refit"].take();
     let no_validation = || json!({"split": {"validation": 0}});
     let cases = [
-        (&tuned, with(bare, no_validation()), false),
-        (&tuned, with(tuned["spec"].clone(), no_validation()), true),
-        (&tuned, offered(&tuned), true),
-        (&plain, offered(&plain), true),
+        (&tuned, with(bare, no_validation())),
+        (&tuned, with(tuned["spec"].clone(), no_validation())),
+        (&tuned, offered(&tuned)),
+        (&plain, offered(&plain)),
     ];
-    for (job, body, has_its_settings) in cases {
+    for (job, body) in cases {
         let refit = server.train(&body);
         assert_eq!(refit["result"]["rows"]["train"], 450);
-        assert!(!has_its_settings || refit["result"]["epochs_run"] == job["result"]["best_epoch"]);
+        assert_eq!(refit["result"]["epochs_run"], job["result"]["best_epoch"]);
         assert!(loss(&refit) < 1.03 * loss(job), "{} against {}", loss(&refit), loss(job));
         assert_eq!(loss(&server.train(&refit["spec"])), loss(&refit));
     }

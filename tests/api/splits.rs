@@ -15,6 +15,7 @@ fn sorted_table(n_rows: usize) -> String {
 
 fn train_with(server: &Server, dataset: &str, split: Value) -> Value {
     let features = json!({"types": {"tag": "category"}});
+    let split = with(json!({"by": "rows"}), split);
     server.train(&plain_job(
         dataset,
         json!({"split": split, "features": features, "optimizer": {"epochs": 1}}),

@@ -14,8 +14,8 @@ use crate::error::listed;
 use crate::kernel::Backend;
 use crate::network::{Architecture, Head, RecordLayout};
 use crate::spec::{
-    Conv, DataShape, EarlyStopping, ModelSettings, Penalty, Precision, Preset, Regularization,
-    Request, Spec, digest,
+    Conv, DataShape, EarlyStopping, ModelSettings, Penalty, Precision, Regularization, Request,
+    Spec, digest,
 };
 use crate::survey::Survey;
 use crate::{Error, Warning, train};
@@ -81,8 +81,14 @@ fn plan_settled(
     let mut parts = split(&draft, table, labels, &mut warnings)?;
     let numbers =
         selected.iter().filter(|(_, reading)| reading.kind != ColumnType::Category).count();
-    let shape =
-        DataShape { train_rows: parts.train.len(), numbers, image_work: image_work(&draft) };
+    let mut train_rows = parts.train.len();
+    if !draft.has_validation() && request.allows_pilot() {
+        // The recipe is the pilot's, or its best epoch would be that of another job.
+        let pilot = Spec { split: draft.split.of_pilot(), ..draft.clone() };
+        train_rows =
+            split(&pilot, table, labels, &mut Vec::new()).map_or(train_rows, |own| own.train.len());
+    }
+    let shape = DataShape { train_rows, numbers, image_work: image_work(&draft) };
     let mut spec = request.resolve(&draft, &shape)?;
     if spec.stops_on_train_dev() != draft.stops_on_train_dev() {
         parts = split(&spec, table, labels, &mut Vec::new())?;
@@ -234,10 +240,7 @@ fn drop_what_cannot_apply(
     target: &Target,
     warnings: &mut Vec<Warning>,
 ) {
-    // A spec that is posted again gives both, and its `epochs` was only ever a cap.
-    let wants_pilot = spec.preset == Preset::Tuned
-        && (request.gives("early_stopping") || !request.gives("optimizer.epochs"));
-    if !spec.has_validation() && !wants_pilot {
+    if !spec.has_validation() && !request.allows_pilot() {
         if spec.early_stopping.rule().is_some() && request.gives("early_stopping") {
             let detail =
                 "With no validation rows there is nothing to stop on, so every epoch runs.";

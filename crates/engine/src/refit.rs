@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::data::{Sources, prepare};
 use crate::score::calibration::Calibration;
-use crate::spec::{EarlyStopping, Spec, Split};
+use crate::spec::{EarlyStopping, Spec};
 use crate::{Error, Interrupt, StoppedBy, Trainer};
 
 pub struct Pilot {
@@ -25,8 +25,7 @@ pub fn pilot(
     if !spec.needs_pilot() {
         return Ok(None);
     }
-    let validation = Split::USUAL_VALIDATION.min((1.0 - spec.split.test) / 2.0);
-    let validated = Spec { split: Split { validation, ..spec.split.clone() }, ..spec.clone() };
+    let validated = Spec { split: spec.split.of_pilot(), ..spec.clone() };
     let data = match prepare(&validated, sources) {
         Err(error) if error.code == "too_few_rows" => return Ok(None),
         data => Arc::new(data?),

@@ -95,7 +95,7 @@ export interface Diagnosis {
   summary: string;
   metric: string;
   losses: Losses;
-  cross_validation?: { folds: number; rows: number; losses: Losses } | null;
+  cross_validation?: { folds: number; rows: number; losses: Losses; bias: Gap; variance: Gap };
   bias: Gap;
   variance: Gap;
   findings: Note[];

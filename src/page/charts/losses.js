@@ -21,8 +21,7 @@ const LOSSES = [
 export function lossChart(diagnosis, isRegression) {
   const { metric, cross_validation: folded } = diagnosis;
   // The verdict rests on the folds where there are any.
-  const { losses } = folded ?? diagnosis;
-  const { bias, variance } = folded ? gapsBetween(losses, diagnosis) : diagnosis;
+  const { losses, bias, variance } = folded ?? diagnosis;
   const axis = linearAxis("", [0, ...Object.values(losses).filter((loss) => loss != null)]);
   /** @param {number} value */
   const share = (value) => `${(100 * value) / axis.range[1]}%`;
@@ -70,16 +69,4 @@ export function lossChart(diagnosis, isRegression) {
     folded &&
     `Cross-validated on ${count(folded.rows, "row")} in ${count(folded.folds, "fold")}, since the validation rows are few.`;
   return [chart, source && hint(source)];
-}
-
-/**
- * A gap's `value` is of the job's own split, even where its level and interval are of the folds.
- * @type {(losses: Losses, diagnosis: Diagnosis) => {bias: Gap, variance: Gap}}
- */
-function gapsBetween({ reference, train, train_dev, validation }, { bias, variance }) {
-  const heldOut = train_dev ?? validation;
-  return {
-    bias: { ...bias, value: reference == null ? null : Math.max(0, train - reference) },
-    variance: { ...variance, value: heldOut == null ? null : heldOut - train },
-  };
 }

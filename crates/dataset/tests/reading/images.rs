@@ -61,8 +61,8 @@ fn folders_give_the_classes_and_the_split() {
         assert_eq!(json!(found), json!(sides), "{paths:?}");
     };
     check(&["dog/1.png", "cat/1.png"], &["cat", "dog"], None);
-    let sides = ["train", "test", "train", "validation"];
-    let inside = ["a/cat/train/1.png", "a/cat/test/1.png", "a/dog/train/1.png", "a/dog/val/1.png"];
+    let sides = ["test", "train", "train", "validation"];
+    let inside = ["a/cat/test/1.png", "a/cat/train/1.png", "a/dog/train/1.png", "a/dog/val/1.png"];
     check(&inside, &["cat", "cat", "dog", "dog"], Some(&sides));
     check(&["a/b/cat/1.png", "a/b/dog/old/1.png"], &["cat", "dog"], None);
     check(&["a\\cat\\1.png", "a\\dog\\1.png"], &["cat", "dog"], None);

@@ -13,10 +13,10 @@ pub const Z_GAIN: f64 = 1.28;
 /// As shares of the job's loss: a model under the first is worth offering, and one under the second
 /// rules out a good fit. The span alone would hide both wherever most of the target can be learned.
 const WORTH_OFFERING: f64 = 0.85;
-const FAR_BETTER: f64 = 0.8;
+const FAR_BETTER: f64 = 0.77;
 /// Near 0 a proportion is all noise, so this is added to both sides: to a cross-entropy, and as a
 /// share of the target's variance to a squared error.
-const FLOORS: (f64, f64) = (0.01, 0.002);
+const FLOORS: (f64, f64) = (0.01, 0.003);
 
 pub struct Better<'a> {
     pub example: &'a Example,
@@ -70,8 +70,10 @@ pub fn find<'a>(
     let (mut found, mut to_beat) = (Vec::new(), &own);
     for (example, reached) in job.into_iter().chain(no_job) {
         let gain = to_beat.less_paired(reached);
+        let share = proportion(trained, reached.mean * unit, to_beat.mean * unit);
         let is_large = gain.value * unit > least_gain
-            || proportion(trained, reached.mean * unit, to_beat.mean * unit) < WORTH_OFFERING;
+            || (share < WORTH_OFFERING && gain.value * unit > NOTICEABLE / 5.0 * gaps.span)
+            || share < FAR_BETTER;
         if is_large && gain.value > Z_GAIN * gain.error {
             let (own, is_cross_validated) = (own.mean * unit, folds.is_some());
             found.push(Better { example, own, reached: reached.mean * unit, is_cross_validated });

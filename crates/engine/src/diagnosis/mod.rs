@@ -49,9 +49,9 @@ pub struct Diagnosis {
     pub variance: Gap,
     /// Held-out loss less the reference: what better settings could still gain.
     pub excess: Gap,
-    /// Where the held-out rows are few. The verdict and each gap's level and interval then rest on it.
+    /// Where the held-out rows are few. The verdict and each gap's level then rest on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cross_validation: Option<CrossValidatedLosses>,
+    pub cross_validation: Option<CrossValidated>,
     #[serde(default)]
     pub other_splits: Vec<OtherSplit>,
     pub findings: Vec<Warning>,
@@ -65,11 +65,14 @@ pub struct Diagnosis {
 
 /// The means over folds of which the job's own split is one.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct CrossValidatedLosses {
+pub struct CrossValidated {
     pub folds: usize,
     /// Held out, over all folds.
     pub rows: usize,
     pub losses: Losses,
+    pub bias: Gap,
+    pub variance: Gap,
+    pub excess: Gap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -196,23 +199,18 @@ pub fn diagnose(
         metric: own.metric,
         losses: own.losses,
         reference: ReferenceOrigin { source: own.source },
-        bias: own.bias.judged_as(&case.gaps.bias),
-        variance: own.variance.judged_as(&case.gaps.variance),
-        excess: own.excess.judged_as(&case.gaps.excess),
-        cross_validation: folds.map(|folds| CrossValidatedLosses {
+        bias: Gap { level: case.gaps.bias.level, ..own.bias },
+        variance: Gap { level: case.gaps.variance.level, ..own.variance },
+        excess: Gap { level: case.gaps.excess.level, ..own.excess },
+        cross_validation: folds.map(|folds| CrossValidated {
             folds: folds.n_folds,
             rows: folds.held_out.len(),
-            losses: case.gaps.losses.clone(),
+            losses: case.gaps.losses,
+            bias: case.gaps.bias,
+            variance: case.gaps.variance,
+            excess: case.gaps.excess,
         }),
         other_splits: case.splits.others,
-    }
-}
-
-impl Gap {
-    /// Its own value, with the level of `judged` and its interval, stretched to hold that value.
-    fn judged_as(self, judged: &Self) -> Self {
-        let hold = |([low, high], value): ([f64; 2], f64)| [low.min(value), high.max(value)];
-        Self { level: judged.level, interval: judged.interval.zip(self.value).map(hold), ..self }
     }
 }
 

@@ -61,7 +61,9 @@ pub(super) fn remedies(case: &Case) -> Vec<Remedy> {
         );
     }
     advisor.mend_training(case);
-    advisor.follow(&case.better, case.wording);
+    if !gaps.has_no_signal {
+        advisor.follow(&case.better, case.wording);
+    }
     if gaps.bias.level != Level::High {
         advisor.drop_memorised(&faults::of(data).memorised_columns);
     }

@@ -33,9 +33,9 @@ pub fn summarise(case: &Case, findings: &[Warning]) -> String {
         Some((own, n_folds)) if !is_timed => (
             format!("Over {n_folds} folds, training"),
             format!(
-                " On this job's own split the two are {} and {}.",
-                wording.figure(own.train),
-                wording.figure(own.held_out().unwrap_or(f64::NAN))
+                " On this job's own split, training {} and {side} {}.",
+                wording.is(own.train),
+                wording.is(own.held_out().unwrap_or(f64::NAN))
             ),
         ),
         _ => ("Training".to_owned(), String::new()),

@@ -53,7 +53,7 @@ pub fn fit(rows: &Rows, penalties: &[f32]) -> Array2<f32> {
                 Head::Multiclass(_) => (step / 2.0).clamp(-MAX_LOGIT_STEP, MAX_LOGIT_STEP),
             };
             *coefficient += step;
-            let column = outputs[output..].iter_mut().step_by(n_outputs);
+            let column = outputs.iter_mut().skip(output).step_by(n_outputs);
             column.zip(values).for_each(|(output, value)| *output += step * value);
         }
     }
@@ -92,6 +92,7 @@ mod tests {
         let log_odds = intercepts(Head::Binary, &[1.0, 1.0, 1.0, 0.0], 1e-6)[[0, 0]];
         assert!((log_odds - 3f32.ln()).abs() < 1e-4);
         let logits = intercepts(Head::Multiclass(3), &[0.0, 1.0, 1.0, 2.0, 2.0, 2.0], 1e-6);
+        assert_eq!(intercepts(Head::Multiclass(3), &[], 1.0).sum(), 0.0);
         assert!((logits[[0, 2]] - logits[[0, 0]] - 3f32.ln()).abs() < 1e-3);
     }
 }

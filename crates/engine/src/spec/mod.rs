@@ -239,6 +239,13 @@ impl Split {
         self.time.is_some() || self.validation_dataset.is_some()
     }
 
+    /// A refit's split as its pilot has it. That is the default job's, so that the refit repeats that
+    /// job, unless the rows that it would test on are the latest, which say most about those to come.
+    pub(crate) fn of_pilot(&self) -> Self {
+        let test = if self.time.is_some() { self.test } else { self.test.max(Self::USUAL_TEST) };
+        Self { validation: Self::USUAL_VALIDATION.min((1.0 - test) / 2.0), test, ..self.clone() }
+    }
+
     /// The same way of splitting, with no other setting.
     pub(crate) fn at_usual_shares(&self) -> Self {
         Self {

@@ -3,7 +3,7 @@
 use fitwell_dataset::{LABEL_COLUMN, SPLIT_COLUMN, Table};
 use serde_json::{Map, Value, json};
 
-use super::{DatasetIds, Spec, presets};
+use super::{DatasetIds, Preset, Spec, presets};
 use crate::Error;
 use crate::error::{hint_at_likeliest, likeness};
 
@@ -88,6 +88,13 @@ impl Request {
 
     pub(crate) fn over(&self, preset: Value) -> Result<Spec, Error> {
         lay_over(&self.given, preset)
+    }
+
+    /// Whether a refit may find its length with a pilot. A spec that is posted again gives both of
+    /// these settings, and its `epochs` was only ever a cap.
+    pub(crate) fn allows_pilot(&self) -> bool {
+        self.draft.preset == Preset::Tuned
+            && (self.gives("early_stopping") || !self.gives("optimizer.epochs"))
     }
 
     /// Whether the user gave the setting at this dotted path.

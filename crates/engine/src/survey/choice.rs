@@ -88,7 +88,7 @@ impl Survey {
             choices.insert(if is_first { 0 } else { choices.len() }, by_time(time));
         }
         choices.extend(self.copied_share.map(keeping_copies));
-        if let Some(name) = self.sides.as_ref().filter(|_| given.column.is_none()) {
+        if let Some(name) = self.sides.as_ref() {
             let mut split = json!({"column": name});
             if self.copied_share.is_some() {
                 split["by"] = "copies".into();

@@ -5,7 +5,7 @@
 
 use fitwell_dataset::{ColumnType, is_key_name, is_measure_name};
 
-use super::sample::{Column, Sample, sorted_places};
+use super::sample::{Column, Sample, equal_runs, sorted_places};
 use super::time::is_time_name;
 
 /// A column of one of these, and nothing more but a word such as `id`, names individuals.
@@ -90,8 +90,7 @@ fn examine(sample: &Sample, column: &Column) -> Option<Entity> {
         return None;
     }
     let places = sorted_places(values);
-    let groups: Vec<&[u32]> =
-        places.chunk_by(|&a, &b| values[a as usize] == values[b as usize]).collect();
+    let groups: Vec<&[u32]> = equal_runs(&places, values).collect();
     // Each pair is a row and the next one with its value.
     let pairs: Vec<&[u32]> = groups.iter().flat_map(|rows| rows.windows(2)).collect();
     // A sample of a shuffled file has only its share of each row's fellows.

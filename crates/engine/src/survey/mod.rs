@@ -84,6 +84,10 @@ impl Survey {
 
 /// A column that puts each of `rows` on a side, and not all on one.
 fn find_sides(spec: &Spec, table: &Table, rows: &[u32]) -> Result<Option<String>, Error> {
+    // An image set's folders decide before this, unless the job has set its `column` to null.
+    if table.pixel_format().is_some() {
+        return Ok(None);
+    }
     for (column, profile) in table.columns().iter().enumerate() {
         if profile.name == spec.target || !matches!(profile.distinct, Some(2..=6)) {
             continue;

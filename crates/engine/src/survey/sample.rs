@@ -1,7 +1,7 @@
 //! The rows that the survey looks at: all labelled rows of a small table, and stretches of
 //! neighbouring rows from a large one, so that the file's order still shows.
 
-use fitwell_dataset::{ColumnProfile, ColumnType, Table, words};
+use fitwell_dataset::{ColumnProfile, ColumnType, Table, is_key_name, words};
 
 use crate::Error;
 use crate::data::copies::comparable_values;
@@ -12,6 +12,7 @@ use crate::data::pick;
 const MAX_ROWS: usize = 20_000;
 const MAX_CELLS: usize = 4_000_000;
 const STRETCHES: usize = 100;
+const MIN_SERIES_ROWS: f64 = 10.0;
 
 pub struct Sample<'a> {
     /// In file order.
@@ -72,6 +73,29 @@ impl<'a> Sample<'a> {
     pub fn likeness<'g>(&self, groups: impl Iterator<Item = &'g [u32]>) -> Likeness {
         Likeness::of(groups.map(|rows| pick(&self.targets, rows).collect()), self.has_classes)
     }
+
+    /// A number's targets, less the mean for each value of the category or id that explains the most.
+    /// Shops that differ a lot would otherwise hide what they all do over time.
+    pub fn targets_within_series(&self) -> Option<Vec<f64>> {
+        let is_series = |column: &&Column| {
+            let is_label =
+                column.profile.kind == ColumnType::Category || is_key_name(&column.profile.name);
+            !self.has_classes
+                && is_label
+                && column.tie_chance * self.rows.len() as f64 >= MIN_SERIES_ROWS
+        };
+        let residuals = |column: &Column| {
+            let mut residuals = self.targets.clone();
+            for rows in equal_runs(&sorted_places(&column.values), &column.values) {
+                let mean = pick(&self.targets, rows).sum::<f64>() / rows.len() as f64;
+                rows.iter().for_each(|&row| residuals[row as usize] -= mean);
+            }
+            (mean_and_deviation(&residuals).1, residuals)
+        };
+        let all = self.columns.iter().filter(is_series).map(residuals);
+        let (deviation, residuals) = all.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        (deviation > 1e-6).then(|| residuals.into_iter().map(|value| value / deviation).collect())
+    }
 }
 
 impl Column<'_> {
@@ -89,6 +113,11 @@ pub fn sorted_places(values: &[f64]) -> Vec<u32> {
     let mut places = crate::data::labelled(values);
     places.sort_by(|&a, &b| values[a as usize].total_cmp(&values[b as usize]));
     places
+}
+
+/// The runs of `places` that have one value.
+pub fn equal_runs<'a>(places: &'a [u32], values: &'a [f64]) -> impl Iterator<Item = &'a [u32]> {
+    places.chunk_by(|&a, &b| values[a as usize] == values[b as usize])
 }
 
 /// From up to about a thousand of the values.

@@ -5,7 +5,7 @@
 
 use fitwell_dataset::{ColumnType, Table};
 
-use super::sample::{Column, Sample, sorted_places};
+use super::sample::{Column, Sample, equal_runs, sorted_places};
 use crate::Error;
 use crate::data::fit::mean_and_deviation;
 use crate::data::likeness::Likeness;
@@ -132,7 +132,7 @@ fn examine(table: &Table, sample: &Sample, parts: &[&Column]) -> Result<Option<T
     let times: Vec<f64> = pick(&times, &sample.rows).collect();
     let mut places = sorted_places(&times);
     let time_at = |place: u32| times[place as usize];
-    let n_times = places.chunk_by(|&a, &b| time_at(a) == time_at(b)).count();
+    let n_times = equal_runs(&places, &times).count();
     if n_times < MIN_TIMES {
         return Ok(None);
     }
@@ -165,6 +165,11 @@ fn examine(table: &Table, sample: &Sample, parts: &[&Column]) -> Result<Option<T
     // Short stretches show quick changes, and long ones a slow drift under much noise.
     let stretches = [4, places.len().isqrt().max(4)];
     let is_alike = stretches.iter().any(|&rows| sample.likeness(places.chunks(rows)).is_clear());
+    let is_alike_within_series = |targets: Vec<f64>| {
+        let groups = |rows: usize| places.chunks(rows).map(|rows| pick(&targets, rows).collect());
+        stretches.iter().any(|&rows| Likeness::of(groups(rows), false).is_clear())
+    };
+    let is_alike = is_alike || sample.targets_within_series().is_some_and(is_alike_within_series);
     let is_log = is_calendar && order == Order::Sorted;
     let matters =
         is_dated && (is_alike || (is_log && has_drifting_slope(sample, &places, stretches[1])));

@@ -23,6 +23,7 @@ fn model(mut job: Value) -> Model {
     let table = read_bytes(file.as_bytes(), &ReadOptions::default(), &Limits::default()).unwrap();
     let sources = Sources { main: Arc::new(table.table), validation: None, test: None };
     job["dataset"] = json!(uuid::Uuid::nil());
+    job["split"]["by"] = json!("rows");
     job["features"]["types"] = json!({"grade": "category", "zip": "category"});
     let spec = plan(&Request::parse(job).unwrap(), &sources).unwrap().spec;
     let mut trainer = Trainer::new(&spec, Arc::new(prepare(&spec, &sources).unwrap()));
