@@ -18,9 +18,9 @@ fn diagnosis_of(server: &Server, job: &Value) -> Value {
 
 /// A number that stays the same for `key`.
 fn trait_of(key: usize, which: u64) -> f64 {
-    let mut draws = Draws((key as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15 + 2 * which));
-    draws.normal();
-    draws.normal()
+    // Seeds that lie close give draws that go together, so the bits are stirred first.
+    let stir = |bits: u64, _| (bits ^ bits >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    Draws((0..3).fold((key as u64 + 1) << 8 | which, stir)).normal()
 }
 
 /// 200 patients of 10 rows, in no order. Each has a label that nothing predicts.

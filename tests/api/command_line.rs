@@ -6,7 +6,7 @@ use std::process::{Child, Command, Output, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::harness::tables::{csv, noisy_classes};
+use crate::harness::tables::{csv, noisy_classes, number};
 use crate::harness::*;
 
 const QUICK: [&str; 6] = ["--preset", "plain", "--hidden", "8,4", "--epochs", "20"];
@@ -224,7 +224,7 @@ fn a_refit_trains_for_the_epochs_that_the_earlier_job_kept() {
     let data = ["train", "rows.csv", "--target", "y", "--set", "split.test=0.15"];
     let settings = ["--preset", "plain", "--learning-rate", "0.01", "--patience", "5"];
     let first = run_as_json(&server, &[&data[..], &settings, &["--name", "first"]].concat());
-    let best_epoch = &first["job"]["result"]["best_epoch"];
+    let epochs = (number(&first["job"]["result"]["best_epoch"]) * (0.65_f64 / 0.85).sqrt()).round();
     let again = |flags: &[&str]| {
         run_as_json(&server, &[&["train", "--from", "first"], flags].concat())["job"].take()
     };
@@ -238,7 +238,7 @@ fn a_refit_trains_for_the_epochs_that_the_earlier_job_kept() {
     ];
     for (flags, test) in cases {
         let job = again(flags);
-        assert_eq!(job["result"]["epochs_run"], *best_epoch, "{flags:?}");
+        assert_eq!(number(&job["result"]["epochs_run"]), epochs, "{flags:?}");
         assert_eq!(job["result"]["rows"]["validation"], 0);
         assert_eq!(job["spec"]["split"]["test"], test);
     }

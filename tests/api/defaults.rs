@@ -113,7 +113,8 @@ fn a_refit_trains_as_long_as_the_job_that_it_repeats_and_is_no_worse() {
     for (job, body) in cases {
         let refit = server.train(&body);
         assert_eq!(refit["result"]["rows"]["train"], 450);
-        assert_eq!(refit["result"]["epochs_run"], job["result"]["best_epoch"]);
+        let epochs = number(&job["result"]["best_epoch"]) * (350.0_f64 / 450.0).sqrt();
+        assert_eq!(number(&refit["result"]["epochs_run"]), epochs.round());
         assert!(loss(&refit) < 1.03 * loss(job), "{} against {}", loss(&refit), loss(job));
         assert_eq!(loss(&server.train(&refit["spec"])), loss(&refit));
     }

@@ -9,7 +9,7 @@ use crate::spec::{EarlyStopping, Spec};
 use crate::{Error, Interrupt, StoppedBy, Trainer};
 
 pub struct Pilot {
-    /// The refit, with as many epochs as the pilot's best.
+    /// The refit, with the epochs that the pilot found.
     pub spec: Spec,
     pub(crate) calibration: Calibration,
 }
@@ -35,7 +35,7 @@ pub fn pilot(
     let trained = trainer.finish(StoppedBy::EarlyStopping, threads)?;
     Ok(trained.result.best_epoch.map(|epochs| {
         let mut spec = Spec { early_stopping: EarlyStopping::OFF, ..spec.clone() };
-        spec.optimizer.epochs = epochs;
+        spec.optimizer.epochs = validated.split.epochs_of_refit(&spec.split, epochs);
         Pilot { spec, calibration: trained.model.calibration }
     }))
 }

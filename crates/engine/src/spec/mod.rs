@@ -246,6 +246,13 @@ impl Split {
         Self { validation: Self::USUAL_VALIDATION.min((1.0 - test) / 2.0), test, ..self.clone() }
     }
 
+    /// How long `refit` trains, where `epochs` were best on this split. More rows give more steps in an
+    /// epoch, but also bear more of them, and on real tables the best lies halfway.
+    pub(crate) fn epochs_of_refit(&self, refit: &Self, epochs: u32) -> u32 {
+        let share_of_rows = (1.0 - self.test - self.validation) / (1.0 - refit.test);
+        ((f64::from(epochs) * share_of_rows.sqrt()).round() as u32).max(1)
+    }
+
     /// The same way of splitting, with no other setting.
     pub(crate) fn at_usual_shares(&self) -> Self {
         Self {

@@ -27,7 +27,8 @@ pub fn refit(spec: &Spec, trained: &Trained) -> Option<Spec> {
     }
     // `tuned` finds the epoch again with a pilot run, which also calibrates.
     if spec.preset == Preset::Plain && spec.early_stopping.rule().is_some() {
-        job.optimizer.epochs = trained.result.best_epoch.unwrap_or(spec.optimizer.epochs);
+        let best = trained.result.best_epoch.unwrap_or(spec.optimizer.epochs);
+        job.optimizer.epochs = split.epochs_of_refit(&job.split, best);
         job.early_stopping = EarlyStopping::OFF;
     }
     Some(job)
