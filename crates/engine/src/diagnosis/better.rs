@@ -1,6 +1,6 @@
 //! Which of the probe's models did clearly better than the job, on the rows that the user asks about.
 
-use super::estimate::Rows;
+use super::estimate::{Rows, Z_90};
 use super::folds::Folds;
 use super::gaps::{Gaps, NOTICEABLE};
 use super::probe::Example;
@@ -8,8 +8,6 @@ use super::{Level, Probe, ReferenceSource};
 use crate::Trained;
 use crate::spec::Spec;
 
-/// A gain counts if it is this many standard errors: nine times in ten it is then real.
-pub const Z_GAIN: f64 = 1.28;
 /// As shares of the job's loss: a model under the first is worth offering, and one under the second
 /// rules out a good fit. The span alone would hide both wherever most of the target can be learned.
 const WORTH_OFFERING: f64 = 0.85;
@@ -74,7 +72,8 @@ pub fn find<'a>(
         let is_large = gain.value * unit > least_gain
             || (share < WORTH_OFFERING && gain.value * unit > NOTICEABLE / 5.0 * gaps.span)
             || share < FAR_BETTER;
-        if is_large && gain.value > Z_GAIN * gain.error {
+        // It is the best of several, so its gain must be real nineteen times in twenty.
+        if is_large && gain.value > Z_90 * gain.error {
             let (own, is_cross_validated) = (own.mean * unit, folds.is_some());
             found.push(Better { example, own, reached: reached.mean * unit, is_cross_validated });
             to_beat = reached;

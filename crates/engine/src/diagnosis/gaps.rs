@@ -301,7 +301,7 @@ impl Gaps {
         unit: f64,
     ) -> Option<Self> {
         let (pooled, rows) = (probe.pooled.as_ref()?, &folds.rows);
-        let figures = Figures {
+        let mut figures = Figures {
             train: rows.estimate(&folds.trained_on),
             held_out: Some(rows.estimate(&folds.held_out)),
             baseline: rows.estimate(&folds.baseline),
@@ -310,8 +310,14 @@ impl Gaps {
             further_fit: folds.further_fit / unit,
             is_cross_validated: true,
         };
-        let mut gaps =
-            Self { mismatch: self.mismatch, drifts: self.drifts, ..figures.judge(spec, unit) };
+        let of_folds = figures.judge(spec, unit);
+        // A model that underfits trains much alike in every fold. Its own training loss then differs
+        // from theirs by the luck of its rows, which is part of its variance.
+        figures.train.mean = self.losses.train / unit;
+        let of_own = figures.judge(spec, unit);
+        let underfits = [&of_folds, &of_own].iter().all(|gaps| gaps.bias.level == Level::High);
+        let judged = if underfits { of_own } else { of_folds };
+        let mut gaps = Self { mismatch: self.mismatch, drifts: self.drifts, ..judged };
         if self.drifts {
             gaps.excess = self.excess.clone();
         }

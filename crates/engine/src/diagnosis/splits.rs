@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::better::{Z_GAIN, proportion};
+use super::better::proportion;
 use super::gaps::Gaps;
 use super::probe::{Probe, SplitScore, Way};
 use super::remedies::body;
@@ -12,6 +12,8 @@ use crate::error::listed;
 use crate::spec::Spec;
 use crate::{Trained, Warning};
 
+/// A rise counts if it is this many standard errors: nine times in ten it is then real.
+const Z_RISE: f64 = 1.28;
 /// Another split costs clearly more if the loss rises by this share of the baseline, or if the job's
 /// own shows under the second share of it. Under the third, no error bar is needed.
 const CLEAR_RISE: f64 = 0.1;
@@ -64,7 +66,7 @@ impl Splits {
 
             let Some((shown, shown_error)) = probe.default_network else { continue };
             let (rise, share) = (loss - shown, proportion(trained, shown, *loss));
-            let is_sure = error.is_some_and(|error| rise > Z_GAIN * error.hypot(shown_error));
+            let is_sure = error.is_some_and(|error| rise > Z_RISE * error.hypot(shown_error));
             let is_large = rise > CLEAR_RISE * own.losses.baseline || share < CLEAR_PROPORTION;
             if !matches!(way, Way::Rows) && ((is_sure && is_large) || share < PLAIN_PROPORTION) {
                 let detail = format!(

@@ -29,20 +29,26 @@ pub fn summarise(case: &Case, findings: &[Warning]) -> String {
         (_, None) => "there is no reference".to_owned(),
     };
     let joint = if gaps.variance.level == Level::High || gaps.drifts { "but" } else { "and" };
-    let (opening, own_split) = match &case.own_split {
+    let (opening, over, own_split) = match &case.own_split {
+        Some((own, n_folds))
+            if !is_timed && (own.train - gaps.losses.train).abs() <= 1e-9 * own.train =>
+        {
+            ("Training".to_owned(), format!(" over {n_folds} folds"), String::new())
+        }
         Some((own, n_folds)) if !is_timed => (
             format!("Over {n_folds} folds, training"),
+            String::new(),
             format!(
                 " On this job's own split, training {} and {side} {}.",
                 wording.is(own.train),
                 wording.is(own.held_out().unwrap_or(f64::NAN))
             ),
         ),
-        _ => ("Training".to_owned(), String::new()),
+        _ => ("Training".to_owned(), String::new(), String::new()),
     };
     let period = if is_timed { "Within the training period, the" } else { "The" };
     format!(
-        "{opening} {train} {joint} {side} {metric} is {held_out}: {}. {period} baseline is {baseline} and {best}.{own_split}{}{}{}",
+        "{opening} {train} {joint} {side} {metric} is {held_out}{over}: {}. {period} baseline is {baseline} and {best}.{own_split}{}{}{}",
         meaning(case),
         outlook(case),
         case.splits.in_words(spec),

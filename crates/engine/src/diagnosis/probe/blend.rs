@@ -3,7 +3,7 @@
 
 use ndarray::Array2;
 
-use super::panel::Slot;
+use super::panel::{Slot, describe_small};
 use super::{Contender, Example, Fold, Pooled, Probe, row_losses};
 use crate::diagnosis::estimate::Rows;
 
@@ -45,6 +45,7 @@ pub fn blend(folds: &[Fold], may_shift: bool) -> Option<Probe> {
                 .losses
                 .extend(fold.get(slot)?.example.losses.iter().map(|loss| loss * factor(fold)));
         }
+        keep_columns_of_all(&mut example, folds.iter().filter_map(|fold| fold.get(slot)));
         Some(example)
     };
     let default_network = example(Slot::DEFAULT).map(|Example { losses, .. }| {
@@ -66,6 +67,22 @@ pub fn blend(folds: &[Fold], may_shift: bool) -> Option<Probe> {
         other_splits: Vec::new(),
         default_network: default_network.filter(|(loss, _)| loss.is_finite()),
     })
+}
+
+/// On few rows the trees may miss a column that matters, so the job that is offered reads each one that
+/// they used in any fold.
+fn keep_columns_of_all<'a>(example: &mut Example, of_folds: impl Iterator<Item = &'a Contender>) {
+    let Some(job) = example.job.as_mut().filter(|_| example.action == "ignore_columns") else {
+        return;
+    };
+    let mut kept: Vec<&str> = Vec::new();
+    for name in of_folds.flat_map(|contender| &contender.columns) {
+        kept.extend((!kept.contains(&name.as_str())).then_some(name.as_str()));
+    }
+    job.features.ignore.retain(|name| !kept.contains(&name.as_str()));
+    let (action, description) =
+        describe_small(if job.features.ignore.is_empty() { &[] } else { &kept });
+    (example.action, example.description) = (action.to_owned(), description);
 }
 
 impl Fold {

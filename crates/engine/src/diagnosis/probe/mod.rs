@@ -73,6 +73,8 @@ struct Contender {
     outputs: Array2<f32>,
     /// A regression's is of the standardised target.
     train_loss: f64,
+    /// The columns that it read, if it was trained on those that the trees used.
+    columns: Vec<String>,
     example: Example,
 }
 

@@ -140,7 +140,7 @@ impl<'a> Panel<'a> {
         match lane {
             Lane::Default => Vec::from_iter(self.tuned(threads)),
             Lane::TreesAndTheirColumns => self.trees_and_their_columns(),
-            Lane::AllColumns => self.small(lane, &ON_ALL_COLUMNS, &[], ""),
+            Lane::AllColumns => self.small(lane, &ON_ALL_COLUMNS, &[], &[]),
         }
     }
 
@@ -178,23 +178,27 @@ impl<'a> Panel<'a> {
         let (used, idle) = (names_of(true), names_of(false));
         // Where the trees used nothing, these stand in with every column, so that each fold has them.
         let idle = if used.is_empty() { &[][..] } else { &idle };
-        let small = self.small(Lane::TreesAndTheirColumns, &ON_USED_COLUMNS, idle, &listed(&used));
+        let small = self.small(Lane::TreesAndTheirColumns, &ON_USED_COLUMNS, idle, &used);
         [trees].into_iter().chain(small).collect()
     }
 
-    /// Trains each of `models` without the `idle` columns. `kept` lists the others, for people.
-    fn small(&self, lane: Lane, models: &[Small], idle: &[&str], kept: &str) -> Vec<Contender> {
+    /// Trains each of `models` without the `idle` columns. `kept` are the others.
+    fn small(&self, lane: Lane, models: &[Small], idle: &[&str], kept: &[&str]) -> Vec<Contender> {
         let contender = |(place, model): (usize, &Small)| {
             let request = Request::parse(self.small_body(model, idle)).ok()?;
             let job = resolve(&request, self.sources).ok()?;
             let own = self.own.map(|own| (self.spec, own));
             let data = data_for(&job, self.sources, self.parts, own).ok()?;
-            let (action, description) = match (model.hidden, idle) {
-                ([], _) => ("use_linear", "A linear model".to_owned()),
-                (_, []) => ("use_small_network", "A small network with an L1 penalty".to_owned()),
-                _ => ("ignore_columns", format!("A small network that reads only {kept}")),
+            let (action, description) = match model.hidden {
+                [] => ("use_linear", "A linear model".to_owned()),
+                _ => describe_small(if idle.is_empty() { &[] } else { kept }),
             };
-            self.network(Slot(lane, place), &job, &data, 1, (action, description, &job))
+            let contender =
+                self.network(Slot(lane, place), &job, &data, 1, (action, description, &job))?;
+            Some(Contender {
+                columns: kept.iter().map(|&name| name.to_owned()).collect(),
+                ..contender
+            })
         };
         (1..).zip(models).filter_map(contender).collect()
     }
@@ -254,8 +258,17 @@ impl<'a> Panel<'a> {
             slot,
             outputs: outputs.to_array() / temperature,
             train_loss: result.train.cost() / model.scorer.loss_scale(),
+            columns: Vec::new(),
             example: Example { action, description, job: Some(job.clone()), losses },
         })
+    }
+}
+
+/// The action and the description of a small network that reads only these columns, or all if none.
+pub fn describe_small(columns: &[&str]) -> (&'static str, String) {
+    match columns {
+        [] => ("use_small_network", "A small network with an L1 penalty".to_owned()),
+        _ => ("ignore_columns", format!("A small network that reads only {}", listed(columns))),
     }
 }
 

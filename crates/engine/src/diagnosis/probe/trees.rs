@@ -112,7 +112,16 @@ pub fn fit(
         job: None,
         losses: row_losses(scorer, &best.unseen, &unseen_targets).split_off(n_train_dev),
     };
-    (Contender { slot: Slot::TREES, outputs: best.unseen, train_loss, example }, is_used)
+    (
+        Contender {
+            slot: Slot::TREES,
+            outputs: best.unseen,
+            train_loss,
+            columns: Vec::new(),
+            example,
+        },
+        is_used,
+    )
 }
 
 /// The outputs that know nothing of the features.
