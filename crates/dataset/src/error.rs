@@ -49,9 +49,37 @@ impl Error {
         Self { kind: ErrorKind::TooLarge, ..Self::invalid(code, detail) }
     }
 
-    /// A container that its library could not read.
-    pub(crate) fn damaged(format: &str, cause: impl fmt::Display) -> Self {
+    pub(crate) fn line_too_long(line: u64, limit: usize) -> Self {
+        Self::too_large(
+            "line_too_long",
+            format!("line {line} is longer than the limit of {limit} bytes"),
+        )
+    }
+
+    /// `cause` is in our own words: a library's speak of the format's insides.
+    pub(crate) fn damaged(format: &str, cause: &str) -> Self {
         Self::invalid("damaged_file", format!("the {format} file cannot be read: {cause}"))
+    }
+
+    pub(crate) fn cut_short(format: &str) -> Self {
+        Self::damaged(format, "the file is cut short; copy or download it again")
+    }
+
+    pub(crate) fn corrupt(format: &str) -> Self {
+        Self::damaged(format, "its contents are corrupt; save or download it again")
+    }
+
+    /// A decoder has failed.
+    pub(crate) fn undecodable(format: &str, cause: &io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::UnexpectedEof => Self::cut_short(format),
+            _ => Self::corrupt(format),
+        }
+    }
+
+    /// `what` completes "the file is".
+    pub(crate) fn unsupported(what: &str) -> Self {
+        Self::invalid("unsupported_format", format!("the file is {what}"))
     }
 
     pub(crate) fn on(self, field: &str) -> Self {

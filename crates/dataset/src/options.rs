@@ -8,6 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::cell::date::DateFormat;
 use crate::cell::number::Decimal;
+use crate::cell::zone::Zone;
 use crate::error::quoted;
 use crate::format::Delimiter;
 use crate::{Error, Reading};
@@ -22,10 +23,19 @@ pub struct ReadOptions {
     pub decimal: Option<String>,
     /// Whether the table's first row holds the names of the columns.
     pub header: Option<bool>,
+    /// The line, or a sheet's row, that holds the names, from 1. All above it is skipped.
+    #[param(minimum = 1)]
+    pub header_line: Option<u64>,
     /// A WHATWG label, such as `utf-8`, `windows-1252` or `utf-16le`.
     pub encoding: Option<String>,
     /// `dmy`, `mdy`, `ymd`, or a strftime pattern such as `%d/%m/%Y`.
     pub date_format: Option<String>,
+    /// The zone of times that name none, such as `Europe/Berlin` or `+09:00`.
+    pub time_zone: Option<String>,
+    /// Numbers that stand for a missing value, joined by commas; or `none`, to keep all as they are.
+    pub missing_codes: Option<String>,
+    /// In a zip of images with a table, the column that has their labels.
+    pub label_column: Option<String>,
     /// A workbook's sheet, by name or by position from 1; or the file to read in a zip.
     pub sheet: Option<String>,
     /// For predictions: these columns are read as they were in training, with no guessing.
@@ -136,11 +146,17 @@ pub(crate) struct Settings<'a> {
     pub delimiter: Option<Delimiter>,
     pub decimal: Option<Decimal>,
     pub header: Option<bool>,
+    pub header_line: Option<u64>,
     pub encoding: Option<&'static Encoding>,
     pub date_format: Option<DateFormat>,
+    pub time_zone: Option<Zone>,
+    pub missing_codes: Option<Vec<f64>>,
+    pub label_column: Option<&'a str>,
     pub sheet: Option<&'a str>,
     /// If the text is a workbook's sheet, the cells of its widest row.
     pub sheet_width: Option<usize>,
+    /// The rows of that sheet, in order, whose formulas sum up other rows.
+    pub total_rows: &'a [u64],
     pub expected: &'a [Reading],
     pub limits: &'a Limits,
     /// Where temporary files go, if not in the system's directory.
@@ -152,6 +168,15 @@ impl<'a> Settings<'a> {
         self.sheet_width.is_some()
     }
 
+    /// Whether the rows are to be predicted, by the `expected` columns of a model.
+    pub fn is_predicting(&self) -> bool {
+        !self.expected.is_empty()
+    }
+
+    pub fn trained(&self, name: &str) -> Option<&'a Reading> {
+        self.expected.iter().find(|reading| reading.name == name)
+    }
+
     pub fn new(
         options: &'a ReadOptions,
         limits: &'a Limits,
@@ -161,10 +186,20 @@ impl<'a> Settings<'a> {
         let encodings = "a name such as utf-8, windows-1252 or utf-16le";
         let date_formats = "dmy, mdy, ymd, or a pattern with a year such as %d/%m/%Y";
         let encoding = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+        let zones = "a name such as Europe/Berlin or UTC, or an offset such as +09:00";
+        let codes = |list: &str| match list {
+            "none" => Some(Vec::new()),
+            _ => list.split(',').map(|code| code.trim().parse().ok()).collect(),
+        };
+        if options.header_line.is_some_and(|line| line == 0 || options.header == Some(false)) {
+            let detail = "`header_line` counts from 1, and cannot go with `header=false`";
+            return Err(Error::invalid("invalid_option", detail).on("header_line"));
+        }
         Ok(Self {
             delimiter: check("delimiter", &options.delimiter, delimiters, Delimiter::named)?,
             decimal: check("decimal", &options.decimal, "`.` or `,`", Decimal::named)?,
-            header: options.header,
+            header: options.header.or(options.header_line.map(|_| true)),
+            header_line: options.header_line,
             encoding: check("encoding", &options.encoding, encodings, encoding)?,
             date_format: check(
                 "date_format",
@@ -172,8 +207,17 @@ impl<'a> Settings<'a> {
                 date_formats,
                 DateFormat::named,
             )?,
+            time_zone: check("time_zone", &options.time_zone, zones, Zone::named)?,
+            missing_codes: check(
+                "missing_codes",
+                &options.missing_codes,
+                "`none`, or numbers joined by commas",
+                codes,
+            )?,
+            label_column: options.label_column.as_deref(),
             sheet: options.sheet.as_deref(),
             sheet_width: None,
+            total_rows: &[],
             expected: &options.expected,
             limits,
             scratch,
@@ -197,9 +241,9 @@ fn check<T>(
 /// What kind of file it was.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Format {
-    /// `csv`, `json`, `xlsx`, `parquet`, `npz` or `images`.
+    /// `csv`, `json`, `xlsx`, `xls`, `ods`, `parquet`, `npz`, `arff`, `libsvm` or `images`.
     pub kind: String,
-    /// `gzip` or `zip`.
+    /// `gzip`, `zstd`, `bzip2` or `zip`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compression: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,12 +1,15 @@
-//! Dates and times as people write them, to Unix seconds and back. A time with no zone is in UTC.
+//! Dates and times as people write them, to Unix seconds and back.
 
 use jiff::Timestamp;
 use jiff::civil::{self, Date, Time};
 use jiff::fmt::strtime;
 use serde::{Deserialize, Serialize};
 
-const DAY_S: f64 = 86_400.0;
+use super::duration::DAY_S;
+
 const EPOCH: Date = civil::date(1970, 1, 1);
+/// Tables hold far more births of the 1950s than dates in the 2050s.
+const LAST_SHORT_YEAR: i16 = 2039;
 
 /// How the dates of one column are written. Each also reads what `Plain` reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +30,11 @@ pub enum DateFormat {
 }
 
 impl DateFormat {
+    /// The latest year that two digits stand for, where nothing else tells.
+    pub fn last_short_year(&self) -> i16 {
+        if matches!(self, Self::Pattern(_)) { 2068 } else { LAST_SHORT_YEAR }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         if name.contains('%') {
             let example = EPOCH.at(0, 0, 0, 0).to_zoned(jiff::tz::TimeZone::UTC).ok()?;
@@ -46,6 +54,52 @@ impl DateFormat {
     }
 }
 
+/// A time as its cell has it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Written {
+    /// What the clock showed, in seconds since 1970.
+    pub clock_time: f64,
+    /// East of UTC, if the cell says.
+    pub offset_s: Option<i32>,
+    /// The year has two digits, so that its century is a guess.
+    pub has_short_year: bool,
+}
+
+impl Written {
+    pub fn unzoned(clock_time: f64) -> Self {
+        Self { clock_time, offset_s: None, has_short_year: false }
+    }
+
+    /// With no offset, as if in UTC.
+    pub fn moment(self) -> f64 {
+        self.clock_time - f64::from(self.offset_s.unwrap_or(0))
+    }
+
+    /// With a year of two digits put among the hundred that end with `last_year`.
+    pub fn up_to(self, last_year: i16) -> Self {
+        let Some(date) = date_of(self.clock_time).filter(|_| self.has_short_year) else {
+            return self;
+        };
+        let year = last_year - (last_year - date.year()).rem_euclid(100);
+        let moved = date.with().year(year).build().unwrap_or(date);
+        Self { clock_time: self.clock_time + midnight(moved) - midnight(date), ..self }
+    }
+}
+
+/// So many months after January 1970.
+pub fn start_of_month(months: i64) -> Option<f64> {
+    EPOCH.checked_add(jiff::Span::new().try_months(months).ok()?).ok().map(midnight)
+}
+
+pub fn year_of(seconds: f64) -> Option<i16> {
+    date_of(seconds).map(Date::year)
+}
+
+fn date_of(seconds: f64) -> Option<Date> {
+    let moment = Timestamp::from_second(seconds.floor() as i64).ok()?;
+    Some(jiff::tz::Offset::UTC.to_datetime(moment).date())
+}
+
 /// ISO 8601 in UTC; a midnight is written as its date alone.
 pub fn render(seconds: f64) -> String {
     match Timestamp::from_microsecond((seconds * 1e6).round() as i64) {
@@ -54,12 +108,16 @@ pub fn render(seconds: f64) -> String {
     }
 }
 
-/// The moment that tidy `text` spells.
+/// The moment that tidy `text` spells, with no knowledge of its column's zone or century.
 pub fn parse(text: &str, format: &DateFormat) -> Option<f64> {
+    read(text, format).map(Written::moment)
+}
+
+pub fn read(text: &str, format: &DateFormat) -> Option<Written> {
     let special = match format {
         DateFormat::Pattern(pattern) => parse_pattern(text, pattern),
         DateFormat::TimeOfDay => parse_time_alone(text),
-        DateFormat::Serial => text.parse().ok().and_then(from_serial),
+        DateFormat::Serial => text.parse().ok().and_then(from_serial).map(Written::unzoned),
         _ => None,
     };
     special.or_else(|| parse_spelled(text, format))
@@ -71,50 +129,56 @@ fn from_serial(days: f64) -> Option<f64> {
     (20_000.0..73_000.0).contains(&days).then(|| ((days - EPOCH_SERIAL) * DAY_S).round())
 }
 
-fn parse_pattern(text: &str, pattern: &str) -> Option<f64> {
+fn parse_pattern(text: &str, pattern: &str) -> Option<Written> {
     let mut parts = strtime::parse(pattern, text).ok()?;
     if parts.day().is_none() && parts.day_of_year().is_none() {
         parts.set_day(Some(1)).ok()?;
         parts.set_month(parts.month().or(Some(1))).ok()?;
     }
     let time = parts.to_time().unwrap_or_default().duration_since(Time::midnight());
-    let offset_s = parts.offset().map_or(0, |offset| offset.seconds());
-    Some(midnight(parts.to_date().ok()?) + time.as_secs_f64() - f64::from(offset_s))
+    Some(Written {
+        clock_time: midnight(parts.to_date().ok()?) + time.as_secs_f64(),
+        offset_s: parts.offset().map(|offset| offset.seconds()),
+        has_short_year: pattern.contains("%y") || pattern.contains("%D"),
+    })
 }
 
 fn midnight(date: Date) -> f64 {
     date.duration_since(EPOCH).as_secs() as f64
 }
 
-fn parse_time_alone(text: &str) -> Option<f64> {
+fn parse_time_alone(text: &str) -> Option<Written> {
     let is_dotted = text.len() == 8 && text.matches('.').count() == 2;
     let text = if is_dotted { &text.replace('.', ":") } else { text };
-    parse_time(text).filter(|(_, rest)| rest.is_empty()).map(|(seconds, _)| seconds)
+    parse_time(text).filter(|(_, rest)| rest.is_empty()).map(|(time, _)| time)
 }
 
-fn parse_spelled(text: &str, format: &DateFormat) -> Option<f64> {
+fn parse_spelled(text: &str, format: &DateFormat) -> Option<Written> {
     if text.len() > 64 {
         return None;
     }
     if let Some(moment) = parse_compact(text, format) {
         return Some(moment);
     }
-    let Some(colon) = text.find(':') else { return parse_date(text, "", format).map(midnight) };
+    let Some(colon) = text.find(':') else { return parse_date(text, "", format) };
     let date = text[..colon].trim_end_matches(|character: char| character.is_ascii_digit());
     // The year may follow the time: `Wed Oct 10 20:19:24 +0000 2018`.
-    let (seconds, year) = parse_time(&text[date.len()..])?;
-    let date = date.strip_suffix('T').unwrap_or(date);
-    Some(midnight(parse_date(date, year, format)?) + seconds)
+    let (time, year) = parse_time(&text[date.len()..])?;
+    // Java and RFC 9557 name the zone after its offset: `+09:00[Asia/Tokyo]`.
+    let year = if time.offset_s.is_some() && year.starts_with('[') { "" } else { year };
+    let day = parse_date(date.strip_suffix('T').unwrap_or(date), year, format)?;
+    Some(Written { clock_time: day.clock_time + time.clock_time, offset_s: time.offset_s, ..day })
 }
 
 /// `20240131T120000`, or `20240131` where the format allows it.
-fn parse_compact(text: &str, format: &DateFormat) -> Option<f64> {
+fn parse_compact(text: &str, format: &DateFormat) -> Option<Written> {
     if !text.as_bytes().get(..8)?.iter().all(u8::is_ascii_digit) {
         return None;
     }
     match text.len() {
         8 if *format == DateFormat::YearFirst => parse_pattern(text, "%Y%m%d"),
-        15 | 16 => parse_pattern(text.trim_end_matches('Z'), "%Y%m%dT%H%M%S"),
+        15 => parse_pattern(text, "%Y%m%dT%H%M%S"),
+        16 => Some(Written { offset_s: Some(0), ..parse_pattern(text, "%Y%m%dT%H%M%SZ")? }),
         _ => None,
     }
 }
@@ -136,8 +200,8 @@ fn take_word(text: &mut &str, words: &[&str]) -> bool {
     words.iter().find(is_next).map(|word| *text = &trimmed[word.len()..]).is_some()
 }
 
-/// `H:MM[:SS[.f]] [am|pm] [zone]` as seconds since midnight in UTC, and what follows it.
-fn parse_time(mut text: &str) -> Option<(f64, &str)> {
+/// `H:MM[:SS[.f]] [am|pm] [zone]` on the first day of 1970, and what follows it.
+fn parse_time(mut text: &str) -> Option<(Written, &str)> {
     let text = &mut text;
     let mut hour = take_digits(text, 1..=2)?;
     take_word(text, &[":"]).then_some(())?;
@@ -154,25 +218,26 @@ fn parse_time(mut text: &str) -> Option<(f64, &str)> {
     }
     let local_s = hour * 3600 + minute * 60 + second;
     (minute < 60 && second <= 60 && local_s <= 86_400).then_some(())?;
-    Some((f64::from(local_s) + fraction - take_zone(text)?, text.trim_ascii_start()))
+    let time = Written::unzoned(f64::from(local_s) + fraction);
+    Some((Written { offset_s: take_zone(text)?, ..time }, text.trim_ascii_start()))
 }
 
-/// Takes a zone, if there is one, and gives its seconds east of UTC.
-fn take_zone(text: &mut &str) -> Option<f64> {
-    const NAMED_HOURS: [(&[&str], f64); 7] = [
-        (&["CEST"], 2.0),
-        (&["CET"], 1.0),
-        (&["EDT"], -4.0),
-        (&["EST", "CDT"], -5.0),
-        (&["CST", "MDT"], -6.0),
-        (&["MST", "PDT"], -7.0),
-        (&["PST"], -8.0),
+/// Takes a zone, if there is one, and gives its seconds east of UTC. `None` if it is malformed.
+fn take_zone(text: &mut &str) -> Option<Option<i32>> {
+    const NAMED_HOURS: [(&[&str], i32); 7] = [
+        (&["CEST"], 2),
+        (&["CET"], 1),
+        (&["EDT"], -4),
+        (&["EST", "CDT"], -5),
+        (&["CST", "MDT"], -6),
+        (&["MST", "PDT"], -7),
+        (&["PST"], -8),
     ];
-    take_word(text, &["Z", "UTC", "GMT"]);
+    let is_utc = take_word(text, &["Z", "UTC", "GMT"]);
     let is_west = take_word(text, &["-"]);
     if !is_west && !take_word(text, &["+"]) {
         let named = NAMED_HOURS.iter().find(|(names, _)| take_word(text, names));
-        return Some(named.map_or(0.0, |(_, hours)| hours * 3600.0));
+        return Some(named.map(|(_, hours)| hours * 3600).or(is_utc.then_some(0)));
     }
     let (hours, minutes) = match take_digits(text, 4..=4) {
         Some(both) => (both / 100, both % 100),
@@ -182,14 +247,14 @@ fn take_zone(text: &mut &str) -> Option<f64> {
         }
     };
     take_word(text, &["UTC"]);
-    let seconds = f64::from(hours * 3600 + minutes * 60);
-    (hours <= 14 && minutes < 60).then_some(if is_west { -seconds } else { seconds })
+    let seconds = (hours * 3600 + minutes * 60) as i32;
+    (hours <= 14 && minutes < 60).then_some(Some(if is_west { -seconds } else { seconds }))
 }
 
 /// A run of digits: its value and how many there were.
 type Digits = (u32, usize);
 
-fn parse_date(text: &str, late_year: &str, format: &DateFormat) -> Option<Date> {
+fn parse_date(text: &str, late_year: &str, format: &DateFormat) -> Option<Written> {
     let mut numbers = [(0, 0); 3];
     let (mut count, mut named_month) = (0, None);
     let is_separator =
@@ -220,13 +285,14 @@ fn parse_date(text: &str, late_year: &str, format: &DateFormat) -> Option<Date> 
         },
         None => order_numbers(&numbers[..count], text, format)?,
     };
+    let has_short_year = year.1 == 2;
     let year = match year {
         (year @ 1000..=2999 | year @ 9999, 4) => year,
-        // Tables hold far more births of the 1950s than dates in the 2050s.
-        (year, 2) => year + if year < 40 { 2000 } else { 1900 },
+        (year, 2) => year + if 2000 + year <= LAST_SHORT_YEAR as u32 { 2000 } else { 1900 },
         _ => return None,
     };
-    Date::new(year as i16, month.try_into().ok()?, day.try_into().ok()?).ok()
+    let date = Date::new(year as i16, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+    Some(Written { has_short_year, ..Written::unzoned(midnight(date)) })
 }
 
 /// The year, month and day of a date that is written in numbers alone.

@@ -49,6 +49,15 @@ pub fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_lowercase).collect()
 }
 
+/// What a label says, if it is one of the ways that programs and databases write a boolean.
+pub fn truth(label: &str) -> Option<bool> {
+    match label.to_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "1" | "1.0" | "wahr" | "vrai" | "verdadero" => Some(true),
+        "false" | "f" | "no" | "n" | "0" | "0.0" | "falsch" | "faux" | "falso" => Some(false),
+        _ => None,
+    }
+}
+
 /// The side of a split that a word stands for: `train`, `validation` or `test`.
 pub fn side_named(word: &str) -> Option<&'static str> {
     match word.to_ascii_lowercase().trim_end_matches("set").trim_end_matches([' ', '_', '-']) {
@@ -74,4 +83,32 @@ pub fn positional(position: usize) -> String {
 /// The position that such a name stands for.
 pub fn position_in(name: &str) -> Option<usize> {
     name.strip_prefix("column_")?.parse().ok()
+}
+
+/// What a row of totals is called.
+pub const TOTALS: &[&str] = &[
+    "total",
+    "totals",
+    "subtotal",
+    "sum",
+    "summe",
+    "zwischensumme",
+    "ergebnis",
+    "gesamt",
+    "insgesamt",
+    "totale",
+    "totaal",
+    "average",
+    "合计",
+    "合計",
+    "小计",
+    "小計",
+];
+
+/// Whether a label starts or ends with such a word: `Subtotal`, `North Total`, `Total for May`.
+pub fn names_a_total(label: &str) -> bool {
+    let mut words =
+        label.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_total = |word: &str| TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word));
+    words.next().is_some_and(is_total) || words.next_back().is_some_and(is_total)
 }

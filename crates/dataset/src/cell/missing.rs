@@ -46,9 +46,17 @@ pub fn is_missing_value(text: &str) -> bool {
 /// What a calculation leaves when it fails. It is reported, but says nothing against the column
 /// being one of numbers.
 pub fn is_failed_calculation(text: &str) -> bool {
-    const WORDS: &[&str] = &[
-        "inf", "infinity", "∞", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV",
-    ];
-    let text = text.trim_start_matches(['-', '+']);
-    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+    let unsigned = text.trim_start_matches(['-', '+']);
+    is_spreadsheet_error(text)
+        || ["inf", "infinity", "∞"].iter().any(|word| word.eq_ignore_ascii_case(unsigned))
+}
+
+/// `#REF!`, `#DIV/0!` and `#NAME?`, in any language of Excel, or LibreOffice's `Err:502`.
+pub fn is_spreadsheet_error(text: &str) -> bool {
+    let name = text.strip_prefix('#').and_then(|rest| rest.strip_suffix(['!', '?']));
+    let is_name =
+        |name: &str| name.len() >= 3 && !name.contains(|c: char| c.is_lowercase() || c == ' ');
+    name.is_some_and(is_name)
+        || text == "#NV"
+        || text.strip_prefix("Err:").is_some_and(|code| code.parse::<u16>().is_ok())
 }

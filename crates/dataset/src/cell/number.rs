@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::short;
+use super::{duration, label, short};
 
 /// The decimal mark. The other of the two may group thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,9 +44,39 @@ pub struct NumberFormat {
     /// No value is beyond ±1, as when percentages are written as fractions.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_within_one: bool,
+    /// The cells are durations, such as `1 day 02:00:00`, and `unit` is the second.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_duration: bool,
 }
 
 impl NumberFormat {
+    pub fn of_durations() -> Self {
+        Self { unit: "s".to_owned(), is_duration: true, ..Self::default() }
+    }
+
+    /// A cell of such a column. `90 min` among hours is 1.5, but `500 g` among kilograms is no value,
+    /// nor `¥500` among dollars.
+    pub fn read<'a>(&'a self, text: &'a str) -> Option<Number<'a>> {
+        let number = parse_either(text, self.decimal.unwrap_or(Decimal::Point));
+        let seconds = match number {
+            Some(Number { value, unit: "%" }) if self.has_fractions() => {
+                return Some(Number { value: value / 100.0, unit: "" });
+            }
+            Some(Number { unit, .. }) if unit.is_empty() || is_same_unit(unit, &self.unit) => {
+                return number;
+            }
+            None if self.has_fractions() => {
+                return label::truth(text).map(|truth| Number { value: truth.into(), unit: "" });
+            }
+            _ => number.and_then(|one| Some(one.value * duration::seconds_in(one.unit)?)),
+        };
+        let unit_s = duration::seconds_in(&self.unit)?;
+        Some(Number {
+            value: seconds.or_else(|| duration::parse(text))? / unit_s,
+            unit: &self.unit,
+        })
+    }
+
     pub fn has_fractions(&self) -> bool {
         self.unit.is_empty() && self.is_within_one
     }
@@ -95,10 +125,9 @@ const SAME_UNITS: &[&[&str]] = &[
 /// A list, because any letters at all would make numbers of `4G`, `2A` and `10th`.
 const UNITS: &[&str] = &[
     "%", "％", "‰", "°", "°C", "°F", "℃", "mg", "g", "kg", "lb", "lbs", "oz", "µm", "mm", "cm",
-    "m", "km", "in", "ft", "mi", "miles", "m²", "m2", "sqft", "ml", "mL", "l", "cc", "ms", "s",
-    "sec", "min", "h", "hours", "days", "weeks", "months", "years", "yrs", "km/h", "m/s", "mph",
-    "mpg", "rpm", "hp", "bhp", "kW", "kWh", "Hz", "kHz", "MHz", "GHz", "kB", "KB", "MB", "GB",
-    "TB", "kcal", "hPa", "kPa", "mmHg", "ppm", "dB",
+    "m", "km", "in", "ft", "mi", "miles", "m²", "m2", "sqft", "ml", "mL", "l", "cc", "months",
+    "years", "yrs", "km/h", "m/s", "mph", "mpg", "rpm", "hp", "bhp", "kW", "kWh", "Hz", "kHz",
+    "MHz", "GHz", "kB", "KB", "MB", "GB", "TB", "kcal", "hPa", "kPa", "mmHg", "ppm", "dB",
 ];
 
 pub fn is_same_unit(one: &str, other: &str) -> bool {
@@ -110,7 +139,7 @@ fn is_currency(text: &str) -> bool {
 }
 
 pub fn is_unit(text: &str) -> bool {
-    is_currency(text) || UNITS.contains(&text)
+    is_currency(text) || UNITS.contains(&text) || duration::seconds_in(text).is_some()
 }
 
 /// The number that tidy `text` spells with this decimal mark.

@@ -1,12 +1,13 @@
-//! gzip and zip. What a file unpacks to is measured, never taken from its own headers.
+//! Compressed files and zips. What a file unpacks to is measured, never taken from its own headers.
 
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read};
 
+use bzip2::read::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
 use zip::ZipArchive;
+use zip::result::ZipError;
 
 use super::input::{Input, MOST_BYTES_IN_MEMORY, Spool};
-use super::unsupported;
 use crate::error::{listed, quoted};
 use crate::options::Settings;
 use crate::{Error, Limits, Warning};
@@ -16,8 +17,39 @@ const USUAL_RATIO: u64 = 20;
 
 type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
 
-pub fn gunzip(input: &Input, settings: &Settings) -> Result<Input, Error> {
-    unpack(settings, input.len(), |sink| pour("gzip", MultiGzDecoder::new(input.at(0)), sink))
+#[derive(Clone, Copy)]
+pub enum Codec {
+    Gzip,
+    Zstd,
+    Bzip2,
+}
+
+impl Codec {
+    pub fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // pzstd begins with a frame that is to be skipped.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => Some(Self::Bzip2),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Bzip2 => "bzip2",
+        }
+    }
+
+    pub fn decompress(self, input: &Input, settings: &Settings) -> Result<Input, Error> {
+        unpack(settings, input.len(), |sink| match (self, input.at(0)) {
+            (Self::Gzip, file) => pour(self.name(), MultiGzDecoder::new(file), sink),
+            (Self::Zstd, file) => pour(self.name(), zstd::Decoder::new(file)?, sink),
+            (Self::Bzip2, file) => pour(self.name(), MultiBzDecoder::new(file), sink),
+        })
+    }
 }
 
 /// Keeps the result as it comes, while it is no larger than real data of `packed_bytes` gives. Past
@@ -47,7 +79,7 @@ fn unpack(
 fn pour(format: &str, mut reader: impl Read, sink: Sink) -> Result<(), Error> {
     let mut block = vec![0; 1 << 17];
     loop {
-        match reader.read(&mut block).map_err(|cause| Error::damaged(format, cause))? {
+        match reader.read(&mut block).map_err(|cause| Error::undecodable(format, &cause))? {
             0 => return Ok(()),
             count => sink(&block[..count])?,
         }
@@ -62,7 +94,8 @@ pub struct Zip {
 }
 
 pub enum Contents {
-    Workbook,
+    Xlsx,
+    Ods,
     Arrays,
     Images,
     Files,
@@ -75,17 +108,37 @@ pub struct Member {
     pub warning: Option<Warning>,
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::damaged("zip", cause)
+/// Why a file cannot be taken out.
+fn damaged(cause: ZipError) -> Error {
+    match cause {
+        ZipError::UnsupportedArchive(ZipError::PASSWORD_REQUIRED) => {
+            Error::unsupported("a zip with a password; zip it again without one")
+        }
+        ZipError::CompressionMethodNotSupported(_) | ZipError::UnsupportedArchive(_) => {
+            Error::unsupported(
+                "a zip in parts, or packed by a rare method such as LZMA; zip it again with the usual settings",
+            )
+        }
+        ZipError::Io(cause) => Error::undecodable("zip", &cause),
+        _ => Error::corrupt("zip"),
+    }
 }
 
-fn base_name(name: &str) -> &str {
+pub fn base_name(name: &str) -> &str {
     name.rsplit(['/', '\\']).next().unwrap_or(name)
 }
 
 fn has_extension(name: &str, extensions: &[&str]) -> bool {
     name.rsplit_once('.')
         .is_some_and(|(_, last)| extensions.iter().any(|one| one.eq_ignore_ascii_case(last)))
+}
+
+pub fn is_table_name(name: &str) -> bool {
+    const TABLES: &[&str] = &[
+        "csv", "tsv", "tab", "data", "dat", "json", "jsonl", "ndjson", "xlsx", "xls", "ods",
+        "parquet", "npz", "arff", "libsvm", "svm", "gz", "zst", "bz2",
+    ];
+    has_extension(name, TABLES)
 }
 
 /// Those that cannot be read count too, so that a warning names them.
@@ -98,7 +151,12 @@ pub fn is_image_name(name: &str) -> bool {
 
 impl Zip {
     pub fn open(input: &Input) -> Result<Self, Error> {
-        let archive = ZipArchive::new(BufReader::new(input.at(0))).map_err(damaged)?;
+        let archive =
+            ZipArchive::new(BufReader::new(input.at(0))).map_err(|cause| match cause {
+                // Its list of files comes last.
+                ZipError::InvalidArchive(_) => Error::cut_short("zip"),
+                cause => damaged(cause),
+            })?;
         let is_hidden = |name: &str| {
             let is_hidden = |part: &str| part.starts_with('.') && !matches!(part, "." | "..");
             name.split(['/', '\\']).any(|part| part == "__MACOSX" || is_hidden(part))
@@ -118,9 +176,23 @@ impl Zip {
         // Some sets have a note beside each image, and some tables come with a figure or two.
         let holds_images = images > (self.names.len() / 3).max(2).min(self.names.len() / 2);
         if has("xl/workbook.xml") {
-            Ok(Contents::Workbook)
-        } else if has("[Content_Types].xml") || (has("mimetype") && has("content.xml")) {
-            Err(unsupported("an office document, but no .xlsx workbook; save it as .xlsx or CSV"))
+            Ok(Contents::Xlsx)
+        } else if has("mimetype") && has("content.xml") {
+            Ok(Contents::Ods)
+        } else if has("xl/workbook.bin") {
+            Err(Error::unsupported("a binary .xlsb workbook; save it as .xlsx or CSV"))
+        } else if has("[Content_Types].xml") {
+            Err(Error::unsupported(
+                "an office document, but no workbook; save the table as .xlsx or CSV",
+            ))
+        } else if has("indptr.npy") && has("format.npy") {
+            Err(Error::unsupported(
+                "a SciPy sparse matrix; save it as LIBSVM, or `x` and `y` with numpy.savez",
+            ))
+        } else if self.names.iter().any(|name| base_name(name) == "data.pkl")
+            && self.names.iter().any(|name| base_name(name) == "version")
+        {
+            Err(Error::unsupported("a PyTorch file; save `x` and `y` with numpy.savez"))
         } else if self.names.is_empty() {
             Err(Error::invalid("empty_file", "the zip holds no files"))
         } else if count(&["npy"]) == self.names.len() {
@@ -134,10 +206,6 @@ impl Zip {
 
     /// The file that was asked for, or else the only one that looks like a table.
     pub fn choose(&self, asked: Option<&str>) -> Result<Member, Error> {
-        const TABLES: &[&str] = &[
-            "csv", "tsv", "tab", "data", "dat", "json", "jsonl", "ndjson", "xlsx", "parquet",
-            "npz", "gz",
-        ];
         let is_asked =
             |name: &&String| asked.is_some_and(|asked| *name == asked || base_name(name) == asked);
         if let Some(name) = self.names.iter().find(is_asked) {
@@ -149,7 +217,7 @@ impl Zip {
                 .any(|start| base_name(name).to_lowercase().starts_with(start))
         };
         let mut candidates: Vec<&String> =
-            self.names.iter().filter(|name| has_extension(name, TABLES)).collect();
+            self.names.iter().filter(|name| is_table_name(name)).collect();
         if candidates.is_empty() {
             candidates =
                 self.names.iter().filter(|name| self.names.len() == 1 || !is_note(name)).collect();
@@ -182,13 +250,20 @@ impl Zip {
         // The size that the zip claims gives a quick refusal, and no more than that is read.
         let (size, mut file) = (member.size(), Vec::new());
         limits.check_image_file(&quoted(name), size)?;
-        member.take(size + 1).read_to_end(&mut file).map_err(damaged)?;
+        member
+            .take(size + 1)
+            .read_to_end(&mut file)
+            .map_err(|cause: io::Error| Error::undecodable("zip", &cause))?;
         Ok(file)
     }
 
     /// Measures a workbook before its library unpacks it. That holds each run of text whole, and
-    /// every part but the sheets.
-    pub fn check_workbook(&mut self, limits: &Limits) -> Result<(), Error> {
+    /// every part but an xlsx's sheets. `inspect` sees the XML go by.
+    pub fn check_workbook(
+        &mut self,
+        limits: &Limits,
+        inspect: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
         /// XML may take ten bytes to write one character.
         const BYTES_PER_CHARACTER: usize = 10;
         let (mut total, mut held) = (0, 0);
@@ -206,6 +281,9 @@ impl Zip {
                 } else {
                     0
                 };
+                if is_xml {
+                    inspect(bytes);
+                }
                 limits.check_decompressed(total)?;
                 limits.check_table(held)?;
                 limits.check_cell(run / BYTES_PER_CHARACTER, || quoted(&name))

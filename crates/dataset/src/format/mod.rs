@@ -1,20 +1,24 @@
 //! Tells a file's format from its bytes, and hands it to the reader of that format.
 
 mod archive;
+mod arff;
 mod csv;
+mod foreign;
 mod images;
 mod input;
 mod json;
+mod libsvm;
 mod native;
 mod npz;
 mod parallel;
 mod parquet;
 mod text;
-mod xlsx;
+mod workbook;
 
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use archive::{Codec, Contents, Zip};
 pub use csv::Delimiter;
 pub use input::Input;
 pub use json::clean::{Cell, read_clean_rows};
@@ -23,27 +27,12 @@ use text::TextInput;
 use crate::options::Settings;
 use crate::{Error, Parsed};
 
-/// Layers of gzip and zip that are opened: enough for a gzip in a zip, too few for a quine.
+/// Layers of compression that are opened: enough for a gzip in a zip, too few for a quine.
 const MOST_LAYERS: usize = 3;
 
-/// The starts of files that hold no table we can read.
-const UNREADABLE: &[(&[u8], &str)] = &[
-    (b"GIF89a", "a GIF; save it as PNG or JPEG"),
-    (b"%PDF-", "a PDF; export the table as CSV"),
-    (b"\xd0\xcf\x11\xe0", "an old or password-protected Excel file; save it as plain .xlsx or CSV"),
-    (b"\x93NUMPY", "a single .npy array; save `x` and `y` with numpy.savez"),
-    (b"ARROW1", "an Arrow or Feather file; save it as Parquet"),
-    (b"SQLite format 3", "a SQLite database; export the table as CSV"),
-    (b"\x89HDF", "an HDF5 file; save the table as Parquet or CSV"),
-    (b"\x80\x04\x95", "a Python pickle; save the table as Parquet or CSV"),
-    (b"\x80\x05\x95", "a Python pickle; save the table as Parquet or CSV"),
-    (b"BZh91AY", "compressed with bzip2; use gzip or zip"),
-    (b"\xfd7zXZ", "compressed with xz; use gzip or zip"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; use gzip or zip"),
-    (b"7z\xbc\xaf", "a 7z archive; use gzip or zip"),
-    (b"Rar!\x1a", "a RAR archive; use gzip or zip"),
-    (b"version https://git-lfs", "a Git LFS pointer, not the data that it points to"),
-];
+/// Of a text, this much tells its format, and that much more the keywords behind long comments.
+const START_BYTES: usize = 4096;
+const HEAD_BYTES: u64 = 1 << 16;
 
 pub fn read(input: &Input, settings: &Settings) -> Result<Parsed, Error> {
     read_layer(input, settings, 0)
@@ -53,25 +42,29 @@ fn read_layer(input: &Input, settings: &Settings, layer: usize) -> Result<Parsed
     let start = input.bytes(0, 512)?;
     let inside = |compression: &str, unpacked: Input, settings: &Settings| {
         if layer == MOST_LAYERS {
-            return Err(unsupported(&format!("compressed more than {MOST_LAYERS} times over")));
+            return Err(Error::unsupported(&format!(
+                "compressed more than {MOST_LAYERS} times over"
+            )));
         }
         let mut parsed = read_layer(&unpacked, settings, layer + 1)?;
         parsed.format.compression = Some(compression.to_owned());
         Ok(parsed)
     };
-    if start.starts_with(b"\x1f\x8b") {
-        return inside("gzip", archive::gunzip(input, settings)?, settings);
+    if let Some(codec) = Codec::of(&start) {
+        return inside(codec.name(), codec.decompress(input, settings)?, settings);
     }
     if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
-        let mut zip = archive::Zip::open(input)?;
+        let mut zip = Zip::open(input)?;
         return match zip.contents(settings.sheet.is_some())? {
-            archive::Contents::Workbook => {
-                zip.check_workbook(settings.limits)?;
-                guarded("xlsx", || xlsx::read(input, settings))
+            Contents::Xlsx => guarded("xlsx", || workbook::read_xlsx(input, &mut zip, settings)),
+            Contents::Ods => guarded("ods", || workbook::read_ods(input, &mut zip, settings)),
+            Contents::Arrays => guarded("npz", || npz::read(&mut zip, settings)),
+            Contents::Images => {
+                let read_table =
+                    |file: &Input, settings: &Settings| inside("zip", file.clone(), settings);
+                images::files::read_zip(&mut zip, settings, &read_table)
             }
-            archive::Contents::Arrays => guarded("npz", || npz::read(&mut zip, settings)),
-            archive::Contents::Images => images::files::read_zip(&mut zip, settings),
-            archive::Contents::Files => {
+            Contents::Files => {
                 let member = zip.choose(settings.sheet)?;
                 let settings = Settings {
                     sheet: settings.sheet.filter(|_| !member.was_asked_for),
@@ -83,6 +76,9 @@ fn read_layer(input: &Input, settings: &Settings, layer: usize) -> Result<Parsed
             }
         };
     }
+    if start.starts_with(b"\xd0\xcf\x11\xe0") {
+        return guarded("xls", || workbook::read_xls(input, settings));
+    }
     if start.starts_with(b"\x89PNG") || start.starts_with(b"\xff\xd8\xff") {
         return images::files::read_one(input, settings);
     }
@@ -92,56 +88,32 @@ fn read_layer(input: &Input, settings: &Settings, layer: usize) -> Result<Parsed
     {
         return guarded("Parquet", || parquet::read(input, settings));
     }
-    if let Some((_, what)) = UNREADABLE.iter().find(|(magic, _)| start.starts_with(magic)) {
-        return Err(unsupported(what));
-    }
-    if start.starts_with(b"RIFF") && start.get(8..12) == Some(b"WEBP") {
-        return Err(unsupported("a WebP image; save it as PNG or JPEG"));
-    }
-    if start.get(257..262) == Some(b"ustar") && start.contains(&0) {
-        return Err(unsupported("a tar archive; send the table itself, or in a zip"));
-    }
+    foreign::check_signature(&start, &input.bytes(input.len().saturating_sub(4), 4)?)?;
     read_text(&TextInput::new(input, settings.encoding)?, settings)
 }
 
 fn read_text(text: &TextInput, settings: &Settings) -> Result<Parsed, Error> {
-    let mut start = Vec::new();
-    text.reader()?.take(4096).read_to_end(&mut start)?;
-    let is_binary = |byte: &&u8| {
-        matches!(byte, 0..=8 | 14..=25) && settings.delimiter != Some(Delimiter::Byte(**byte))
-    };
-    // Text has the odd control character too: fixed-width exports pad their cells with NULs.
-    let has_lone_nuls =
-        start.windows(3).filter(|bytes| matches!(bytes, [1..=255, 0, 1..=255])).count() * 4
-            > start.len();
-    let controls = start.iter().filter(is_binary).filter(|&&byte| byte != 0).count();
-    if has_lone_nuls
-        || controls * 32 > start.len()
-        || (start.len() > 8 && start.iter().all(|&byte| byte == 0))
-    {
-        let what = "not text, nor any format that can be read; if it is UTF-16 without a byte order mark, set `encoding=utf-16le` or `encoding=utf-16be`";
-        return Err(unsupported(what).on("encoding"));
-    }
-    let start = String::from_utf8_lossy(&start).trim_start().to_lowercase();
-    if ["<!doctype", "<html", "<?xml", "<table"].iter().any(|tag| start.starts_with(tag)) {
-        return Err(unsupported(
-            "a web page or XML, not a table; if it was downloaded, fetch the raw file",
-        ));
-    }
-    let mut parsed = match settings.delimiter.is_none() && json::is_json(&start) {
-        true => json::read(text, settings)?,
-        false => csv::read(text, settings)?,
+    let mut head = Vec::new();
+    text.reader()?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    let start = &head[..head.len().min(START_BYTES)];
+    let named =
+        if let Some(Delimiter::Byte(byte)) = settings.delimiter { Some(byte) } else { None };
+    foreign::check_text(start, named)?;
+    let (start, head) = (String::from_utf8_lossy(start), String::from_utf8_lossy(&head));
+    let mut parsed = match settings.delimiter {
+        None if json::is_json(&start) => json::read(text, settings)?,
+        None if arff::is_arff(&head) => arff::read(text, settings)?,
+        None if libsvm::is_libsvm(&start) => libsvm::read(text, settings)?,
+        None if !settings.is_predicting() && settings.header.is_none() => {
+            foreign::check_not_prose(&head).and_then(|()| csv::read(text, settings))?
+        }
+        _ => csv::read(text, settings)?,
     };
     parsed.format.encoding = Some(text.encoding.name().to_lowercase());
     Ok(parsed)
 }
 
-fn unsupported(what: &str) -> Error {
-    Error::invalid("unsupported_format", format!("the file is {what}"))
-}
-
 /// The libraries for binary formats can panic on a damaged file.
 fn guarded(format: &str, read: impl FnOnce() -> Result<Parsed, Error>) -> Result<Parsed, Error> {
-    catch_unwind(AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(Error::damaged(format, "its contents are inconsistent")))
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(Error::corrupt(format)))
 }

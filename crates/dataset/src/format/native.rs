@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use crate::cell::date::{self, DateFormat};
+use crate::cell::duration;
 use crate::cell::number::{NumberFormat, write_unambiguously};
+use crate::grid::names::{DeclaredKind, Name};
 use crate::grid::{Column, Typed};
 use crate::options::Settings;
 use crate::table::{LARGEST_EXACT, Notation};
@@ -15,6 +17,8 @@ pub enum Value<'a> {
     Integer(i128),
     /// Unix seconds.
     Moment(f64),
+    /// Seconds.
+    Duration(f64),
     Text(Cow<'a, str>),
 }
 
@@ -27,16 +31,28 @@ impl Value<'_> {
 /// Takes its kind from its first value; all the values of one column are of one kind.
 pub struct Native<'a> {
     column: Column,
-    /// Whether it stays text whatever comes: it has text or long integers, or a model wants labels.
+    /// Whether its numbers become text: it has text or long integers, or a model has a notation for them.
     is_text: bool,
+    is_labels: bool,
+    is_trained: bool,
     limits: &'a Limits,
 }
 
 impl<'a> Native<'a> {
-    pub fn new(name: &str, settings: &Settings<'a>) -> Self {
-        let trained = settings.expected.iter().find(|reading| reading.name == name);
-        let is_text = trained.is_some_and(|reading| reading.kind != ColumnType::Number);
-        Self { column: Column::default(), is_text, limits: settings.limits }
+    pub fn new(name: &Name, settings: &Settings<'a>) -> Self {
+        let trained = settings.trained(&name.text);
+        let is_labels = trained.map_or(name.declared.kind == DeclaredKind::Categories, |reading| {
+            matches!(reading.kind, ColumnType::Category | ColumnType::Text)
+        });
+        let has_notation =
+            trained.is_some_and(|one| one.kind != ColumnType::Number || one.unit().is_some());
+        Self {
+            column: Column::default(),
+            is_text: is_labels || has_notation,
+            is_labels,
+            is_trained: trained.is_some(),
+            limits: settings.limits,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -46,14 +62,24 @@ impl<'a> Native<'a> {
     pub fn push(&mut self, value: Value) -> Result<(), Error> {
         match value {
             Value::Missing => self.column.push(""),
+            Value::Float(number) if number.is_nan() => self.column.push(""),
+            Value::Float(number) if self.is_labels && !self.is_trained => {
+                self.column.push(&number.to_string())
+            }
             Value::Float(number) => self.push_number(number),
             Value::Integer(number) if (number as f64).abs() < LARGEST_EXACT => {
                 self.push_number(number as f64)
             }
             Value::Integer(number) => self.push_text(&number.to_string())?,
-            Value::Moment(seconds) if self.is_text => self.column.push(&date::render(seconds)),
+            Value::Moment(seconds) if self.is_labels => self.column.push(&date::render(seconds)),
             Value::Moment(seconds) => {
                 self.push_typed(seconds, || Notation::Date(DateFormat::Plain))
+            }
+            Value::Duration(seconds) if self.is_trained || self.is_labels => {
+                self.column.push(&duration::render(seconds))
+            }
+            Value::Duration(seconds) => {
+                self.push_typed(seconds, || Notation::Number(NumberFormat::of_durations()))
             }
             Value::Text(text) => self.push_text(&text)?,
         }

@@ -3,21 +3,23 @@
 
 use std::io::BufReader;
 
-use npyz::{DType, Deserialize, NpyFile, Order, TypeChar, TypeStr};
+use npyz::{DType, Deserialize, NpyFile, Order, TimeUnits, TypeChar, TypeStr};
 
 use super::archive::Zip;
 use super::native::{Native, Value};
-use super::{Input, images, unsupported};
+use super::{Input, images};
+use crate::cell::date;
+use crate::cell::duration::DAY_S;
 use crate::error::{listed, quoted};
 use crate::grid::Grid;
-use crate::grid::names::name_columns;
+use crate::grid::names::{DeclaredKind, Name, NameOrigin, name_columns};
 use crate::options::Settings;
 use crate::{Error, Format, Parsed, Warning, infer};
 
 pub type Array = NpyFile<BufReader<Input>>;
 
-pub fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::damaged("npz", cause)
+pub fn damaged<Cause>(_: Cause) -> Error {
+    Error::corrupt("npz")
 }
 
 pub fn read(zip: &mut Zip, settings: &Settings) -> Result<Parsed, Error> {
@@ -39,7 +41,7 @@ pub fn read_table(
 ) -> Result<Parsed, Error> {
     let limits = settings.limits;
     let (mut headings, mut columns, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut table_rows, mut unpacked_bytes) = (None, 0);
+    let (mut table_rows, mut unpacked_bytes, mut strings) = (None, 0, Vec::new());
     for member in &members {
         let name = &member[..member.len() - ".npy".len()];
         let name = if name == "X" || name == "Y" { &name.to_lowercase() } else { name };
@@ -56,7 +58,7 @@ pub fn read_table(
                     "an .npz whose {} has the shape {shape:?}; a table has two dimensions, and images belong in `x`",
                     quoted(name)
                 );
-                return Err(unsupported(&what));
+                return Err(Error::unsupported(&what));
             }
         };
         if width == 0 || *table_rows.get_or_insert(rows) != rows {
@@ -80,10 +82,20 @@ pub fn read_table(
         headings.extend(
             (0..width).map(|at| if is_single { name.to_owned() } else { format!("{name}{at}") }),
         );
-        columns.extend(headings[first..].iter().map(|heading| Native::new(heading, settings)));
+        let native = |heading: &String| {
+            Native::new(&Name::new(heading.clone(), NameOrigin::Given), settings)
+        };
+        columns.extend(headings[first..].iter().map(native));
+        // NumPy makes strings of a whole matrix if one of its columns has any.
+        let kind = plain_type(&array, input.len(), name)?.type_char();
+        strings.extend(
+            (width == 1 && matches!(kind, TypeChar::UnicodeStr | TypeChar::ByteStr))
+                .then_some(first),
+        );
         read_array(array, input.len(), name, &mut columns[first..])?;
     }
     let mut grid = Grid::new(name_columns(&headings, settings.expected), "row");
+    strings.into_iter().for_each(|at| grid.names[at].declared.kind = DeclaredKind::Strings);
     grid.rows = table_rows.unwrap_or(0) as usize;
     grid.columns = columns.into_iter().map(Native::finish).collect();
     if let count @ 1.. = skipped.len() {
@@ -100,7 +112,7 @@ pub fn open(input: &Input, name: &str) -> Result<Array, Error> {
 }
 
 /// The header is a Python literal, whose parser recurses without a limit. That of a plain array is
-/// one short line with two pairs of brackets.
+/// one short line with two pairs of brackets, and a third around a time's unit.
 fn check_header(input: &Input, name: &str) -> Result<(), Error> {
     const MOST_BYTES: usize = 1024;
     let start = input.bytes(0, MOST_BYTES)?;
@@ -111,14 +123,14 @@ fn check_header(input: &Input, name: &str) -> Result<(), Error> {
     };
     let brackets = |header: &[u8]| header.iter().filter(|byte| b"([{".contains(byte)).count();
     match start.get(first..first + length) {
-        Some(header) if brackets(header) <= 2 => Ok(()),
+        Some(header) if brackets(header) <= 3 => Ok(()),
         _ => Err(not_plain(name, "records, or has a damaged header")),
     }
 }
 
 fn not_plain(name: &str, what: &str) -> Error {
     let name = quoted(name);
-    unsupported(&format!(
+    Error::unsupported(&format!(
         "an .npz whose {name} holds {what}; save plain arrays of numbers or strings"
     ))
 }
@@ -130,7 +142,7 @@ pub fn plain_type(array: &Array, file_bytes: u64, name: &str) -> Result<TypeStr,
         .num_bytes()
         .is_some_and(|bytes| (bytes as u64).saturating_mul(array.len()) > file_bytes)
     {
-        return Err(damaged(format!("array {} is shorter than its shape says", quoted(name))));
+        return Err(Error::damaged("npz", &format!("array {} is cut short", quoted(name))));
     }
     Ok(dtype)
 }
@@ -159,9 +171,42 @@ fn read_array(
         (TypeChar::UnicodeStr | TypeChar::ByteStr, _) => {
             pour(array, columns, |text: String| Value::Text(text.into()))
         }
+        (kind @ (TypeChar::DateTime | TypeChar::TimeDelta), _) => {
+            let unit = dtype.time_units().ok_or_else(|| not_plain(name, "times with no unit"))?;
+            pour(array, columns, |count: i64| time(count, unit, kind == TypeChar::DateTime))
+        }
         (TypeChar::Object, _) => refuse("pickled Python objects, which are never loaded"),
         _ => refuse(&format!("the type `{dtype}`")),
     }
+}
+
+/// A `datetime64`, which counts from 1970, or a `timedelta64`.
+fn time(count: i64, unit: TimeUnits, is_moment: bool) -> Value<'static> {
+    /// As NumPy has it for a duration.
+    const MONTH_S: f64 = 365.2425 * DAY_S / 12.0;
+    let (unit_s, parts) = match unit {
+        _ if count == i64::MIN => return Value::Missing,
+        TimeUnits::Year | TimeUnits::Month if is_moment => {
+            let months = count.saturating_mul(if unit == TimeUnits::Year { 12 } else { 1 });
+            return date::start_of_month(months).map_or(Value::Missing, Value::Moment);
+        }
+        TimeUnits::Year => (12.0 * MONTH_S, 1.0),
+        TimeUnits::Month => (MONTH_S, 1.0),
+        TimeUnits::Week => (7.0 * DAY_S, 1.0),
+        TimeUnits::Day => (DAY_S, 1.0),
+        TimeUnits::Hour => (3600.0, 1.0),
+        TimeUnits::Minute => (60.0, 1.0),
+        TimeUnits::Second => (1.0, 1.0),
+        TimeUnits::Millisecond => (1.0, 1e3),
+        TimeUnits::Microsecond => (1.0, 1e6),
+        TimeUnits::Nanosecond => (1.0, 1e9),
+        TimeUnits::Picosecond => (1.0, 1e12),
+        TimeUnits::Femtosecond => (1.0, 1e15),
+        // Attoseconds, the last that NumPy has.
+        _ => (1.0, 1e18),
+    };
+    let seconds = count as f64 * unit_s / parts;
+    if is_moment { Value::Moment(seconds) } else { Value::Duration(seconds) }
 }
 
 fn integer<T: Into<i128>>(value: T) -> Value<'static> {

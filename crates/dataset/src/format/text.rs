@@ -1,14 +1,17 @@
 //! Bytes to UTF-8: chardetng guesses the encoding, and encoding_rs decodes.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::Input;
+use crate::Error;
 
 const BLOCK_BYTES: usize = 1 << 16;
+/// The longest line.
+pub const LINE_BYTES: usize = 16 << 20;
 
 pub struct TextInput {
     pub input: Input,
@@ -32,6 +35,24 @@ impl TextInput {
             .encoding(Some(self.encoding))
             .bom_override(true)
             .build_with_buffer(self.input.clone(), buffer)
+    }
+
+    /// Gives `take` each line that is not empty, trimmed, with its number.
+    pub fn each_line(
+        &self,
+        mut take: impl FnMut(&str, u64) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (mut reader, mut line) = (BufReader::new(self.reader()?), Vec::new());
+        for number in 1.. {
+            line.clear();
+            match reader.by_ref().take(LINE_BYTES as u64).read_until(b'\n', &mut line)? {
+                0 => break,
+                LINE_BYTES => return Err(Error::line_too_long(number, LINE_BYTES)),
+                _ if line.trim_ascii().is_empty() => {}
+                _ => take(String::from_utf8_lossy(&line).trim(), number)?,
+            }
+        }
+        Ok(())
     }
 }
 

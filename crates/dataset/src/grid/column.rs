@@ -6,7 +6,8 @@
 
 use super::Dictionary;
 use crate::cell::number::{self, Decimal};
-use crate::cell::{date, label, missing, short};
+use crate::cell::zone::Offsets;
+use crate::cell::{date, duration, label, missing, short};
 use crate::error::EXAMPLES;
 use crate::table::{LARGEST_EXACT, MISSING, Notation, recode};
 
@@ -30,7 +31,8 @@ pub struct Typed {
     pub strays: Examples,
     /// The distinct values that the first rows had.
     pub distinct_at_least: usize,
-    /// A cell would be a value in some other notation.
+    pub offsets: Offsets,
+    /// A cell would be a value in some other notation, or only the whole column tells what it is.
     pub is_contradicted: bool,
     /// The decimal mark, or a byte that UTF-8 never has while there is none; `None` for dates.
     short_mark: Option<u8>,
@@ -91,7 +93,21 @@ impl Column {
         }
     }
 
-    /// Adds missing cells, or drops the last ones, to have this many rows.
+    /// Keeps the rows that `is_kept` marks.
+    pub fn retain(&mut self, is_kept: &[bool]) {
+        let mut marks = is_kept.iter();
+        match self {
+            Self::Text(text) => text.codes.retain(|_| marks.next() == Some(&true)),
+            Self::Typed(typed) => {
+                typed.values.retain(|_| marks.next() == Some(&true));
+                for (row, _) in &mut typed.strays.first {
+                    *row = is_kept[..*row].iter().filter(|&&is_kept| is_kept).count();
+                }
+            }
+        }
+    }
+
+    /// Adds missing cells, to have this many rows.
     pub fn pad(&mut self, rows: usize) {
         match self {
             Self::Text(text) => text.codes.resize(rows, MISSING),
@@ -134,6 +150,7 @@ impl Column {
                 }
                 typed.strays.count = count;
                 typed.is_contradicted |= more.is_contradicted;
+                typed.offsets.append(more.offsets);
                 typed.values.extend(more.values);
             }
             _ => unreachable!("siblings are of one kind"),
@@ -149,8 +166,15 @@ impl Typed {
             }
             _ => None,
         };
-        let strays = Examples::default();
-        Self { notation, values, strays, distinct_at_least: 0, is_contradicted: false, short_mark }
+        Self {
+            notation,
+            values,
+            strays: Examples::default(),
+            distinct_at_least: 0,
+            offsets: Offsets::default(),
+            is_contradicted: false,
+            short_mark,
+        }
     }
 
     /// Adds a value that its format held as a number or a date.
@@ -176,19 +200,23 @@ impl Typed {
         }
         self.parse(&cell).unwrap_or_else(|| {
             self.strays.add(self.values.len(), &cell);
-            self.is_contradicted = match self.notation {
-                Notation::Number(_) => {
-                    number::parse_either(number::unbounded(&cell), Decimal::Point).is_some()
-                }
-                _ => [date::DateFormat::DayFirst, date::DateFormat::MonthFirst]
-                    .iter()
-                    .any(|format| date::parse(&cell, format).is_some()),
-            };
+            let is_of_the_column = duration::parse(&cell).is_some()
+                || label::truth(&cell).is_some()
+                || label::names_a_total(&cell);
+            self.is_contradicted = is_of_the_column
+                || match self.notation {
+                    Notation::Number(_) => {
+                        number::parse_either(number::unbounded(&cell), Decimal::Point).is_some()
+                    }
+                    _ => [date::DateFormat::DayFirst, date::DateFormat::MonthFirst]
+                        .iter()
+                        .any(|format| date::parse(&cell, format).is_some()),
+                };
             f64::NAN
         })
     }
 
-    fn parse(&self, cell: &str) -> Option<f64> {
+    fn parse(&mut self, cell: &str) -> Option<f64> {
         match &self.notation {
             Notation::Number(format) if format.decimal.is_none() && cell.contains(['.', ',']) => {
                 None
@@ -199,7 +227,11 @@ impl Typed {
                 let has_usual_unit = number.unit.is_empty() || number.unit == format.unit;
                 (has_usual_unit && !loses_digits).then_some(number.value)
             }
-            Notation::Date(format) => date::parse(cell, format),
+            Notation::Date(format) => {
+                let time = date::read(cell, format).filter(|time| !time.has_short_year)?;
+                self.offsets.note(time);
+                Some(time.moment())
+            }
             Notation::Words | Notation::Pixels(_) => None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod column;
 mod dictionary;
+pub mod lists;
 pub mod names;
 
 use std::collections::BTreeMap;
@@ -17,8 +18,6 @@ pub struct Grid {
     pub names: Vec<Name>,
     pub columns: Vec<Column>,
     pub rows: usize,
-    /// How many of the last rows only hold a place, in case more follow.
-    pub empty_tail: usize,
     pub places: Places,
     pub repairs: Repairs,
     pub warnings: Vec<Warning>,
@@ -42,7 +41,6 @@ impl Grid {
             columns: vec![Column::default(); names.len()],
             names,
             rows: 0,
-            empty_tail: 0,
             places: Places { word: place, jumps: Vec::new() },
             repairs: Repairs::default(),
             warnings: Vec::new(),
@@ -73,15 +71,23 @@ impl Grid {
         for (repair, (count, places)) in sibling.repairs.0 {
             self.repairs.add_all(repair, count, &places);
         }
-        let is_all_empty = sibling.empty_tail == sibling.rows;
-        self.empty_tail = sibling.empty_tail + if is_all_empty { self.empty_tail } else { 0 };
         self.rows += sibling.rows;
     }
 
-    pub fn without_empty_tail(mut self) -> Self {
-        self.rows -= std::mem::take(&mut self.empty_tail);
-        self.columns.iter_mut().for_each(|column| column.pad(self.rows));
-        self
+    /// Takes these rows out again, and reports why.
+    pub fn skip_rows(&mut self, rows: &[usize], why: Repair) {
+        let mut is_kept = vec![true; self.rows];
+        for &row in rows {
+            is_kept[row] = false;
+            self.repairs.add(why, self.places.place(row));
+        }
+        self.columns.iter_mut().for_each(|column| column.retain(&is_kept));
+        let emptied = Places { word: self.places.word, jumps: Vec::new() };
+        let places = std::mem::replace(&mut self.places, emptied);
+        self.rows = 0;
+        (0..is_kept.len())
+            .filter(|&row| is_kept[row])
+            .for_each(|row| self.end_row(places.place(row)));
     }
 
     pub fn check_size(&self, limits: &Limits) -> Result<(), Error> {
@@ -128,6 +134,7 @@ impl Places {
 pub enum Repair {
     Title,
     SecondHeader,
+    JoinedHeader,
     Empty,
     RepeatedHeader,
     Note,
@@ -137,6 +144,8 @@ pub enum Repair {
     LooseJson,
     Total,
     Footer,
+    /// Of a file to predict, in which no row is skipped.
+    Answered,
 }
 
 impl Repair {
@@ -144,6 +153,9 @@ impl Repair {
         match self {
             Self::Title => ("title_rows", "above the table skipped"),
             Self::SecondHeader => ("second_header", "of units or further headings skipped"),
+            Self::JoinedHeader => {
+                ("joined_header", "of headings joined with its neighbour to name the columns")
+            }
             Self::Empty => ("empty_rows", "skipped as empty"),
             Self::RepeatedHeader => ("repeated_header", "skipped as a repeat of the header"),
             Self::Note => ("note_rows", "skipped as a comment or heading between the rows"),
@@ -155,6 +167,9 @@ impl Repair {
             Self::LooseJson => ("loose_json", "read despite a comment or a spare comma"),
             Self::Total => ("total_row", "of totals skipped"),
             Self::Footer => ("footer_rows", "below the table skipped"),
+            Self::Answered => {
+                ("doubtful_rows", "answered although like a note, a heading or a total")
+            }
         }
     }
 }
@@ -171,7 +186,9 @@ impl Repairs {
     fn add_all(&mut self, repair: Repair, count: usize, places: &[u64]) {
         let (total, first) = self.0.entry(repair).or_default();
         *total += count;
-        first.extend(places.iter().take(EXAMPLES - first.len()));
+        first.extend(places);
+        first.sort_unstable();
+        first.truncate(EXAMPLES);
     }
 
     pub fn warnings(&self, word: &str) -> impl Iterator<Item = Warning> {

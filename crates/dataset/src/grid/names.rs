@@ -4,11 +4,43 @@ use foldhash::{HashMap, HashSet};
 
 use crate::Reading;
 use crate::cell::label::{fold, is_blank, position_in, positional, tidy};
+use crate::cell::zone::Zone;
 
 #[derive(Clone)]
 pub struct Name {
     pub text: String,
     pub origin: NameOrigin,
+    pub declared: Declared,
+}
+
+impl Name {
+    pub fn new(text: String, origin: NameOrigin) -> Self {
+        Self { text, origin, declared: Declared::default() }
+    }
+}
+
+/// What a file says of a column beside its values.
+#[derive(Clone, Default)]
+pub struct Declared {
+    pub kind: DeclaredKind,
+    pub zone: Option<Zone>,
+    /// It only names the rows.
+    pub is_index: bool,
+    /// If it is one item of a column of lists, their length.
+    pub list_len: Option<usize>,
+    /// The header has a second row.
+    pub has_subheading: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum DeclaredKind {
+    #[default]
+    Unknown,
+    /// Never numbers, but dates are often left as strings.
+    Strings,
+    Categories,
+    /// Some cells were lists, and are written in brackets.
+    Lists,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,9 +64,9 @@ pub fn name_columns(headings: &[impl AsRef<str>], expected: &[Reading]) -> Vec<N
     let mut uses: HashMap<String, usize> = HashMap::default();
     let mut names = Vec::with_capacity(headings.len());
     for (position, heading) in headings.iter().enumerate() {
-        let mut name = Name { text: heading.to_string(), origin: NameOrigin::Given };
+        let mut name = Name::new(heading.to_string(), NameOrigin::Given);
         if is_blank(heading) {
-            name = Name { text: positional(position + 1), origin: NameOrigin::Missing };
+            name = Name::new(positional(position + 1), NameOrigin::Missing);
         } else if !absent.is_empty() && !wanted.contains(heading.as_str()) {
             name.text = absent.remove(&fold(heading)).map_or(name.text, str::to_owned);
         }
@@ -63,6 +95,6 @@ pub fn name_by_position(width: usize, expected: &[Reading]) -> Vec<Name> {
     let mut positions =
         positions.filter(|all| all.len() == width).unwrap_or_else(|| (1..=width).collect());
     positions.sort_unstable();
-    let name = |position: usize| Name { text: positional(position), origin: NameOrigin::Missing };
+    let name = |position: usize| Name::new(positional(position), NameOrigin::Missing);
     positions.into_iter().map(name).collect()
 }

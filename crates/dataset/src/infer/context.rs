@@ -6,6 +6,7 @@ use super::Distinct;
 use crate::cell::date::DateFormat;
 use crate::cell::number::{Decimal, unbounded};
 use crate::error::{counted, listed, quoted};
+use crate::grid::names::{DeclaredKind, Name};
 use crate::grid::{Custom, Examples, Places};
 use crate::options::Settings;
 use crate::table::Notation;
@@ -24,11 +25,12 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn subject<'s>(&self, name: &'s str, distinct: &'s Distinct) -> Subject<'s>
+    pub fn subject<'s>(&self, name: &'s Name, distinct: &'s Distinct) -> Subject<'s>
     where
         'a: 's,
     {
-        Subject { name, distinct, trained: self.trained.get(name).copied() }
+        let (declared, name) = (name.declared.kind, name.text.as_str());
+        Subject { name, declared, distinct, trained: self.trained.get(name).copied() }
     }
 
     /// Reports that `what` happened to these cells, if there are any.
@@ -68,6 +70,7 @@ fn words_for(kind: ColumnType) -> (&'static str, &'static str) {
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub name: &'a str,
+    pub declared: DeclaredKind,
     pub distinct: &'a Distinct,
     /// How it was read in training, if this file is to be predicted.
     pub trained: Option<&'a Reading>,

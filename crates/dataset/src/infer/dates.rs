@@ -179,14 +179,3 @@ fn likeliest(formats: &[DateFormat], distinct: &Distinct) -> Vec<DateFormat> {
     }
     formats[..1].to_vec()
 }
-
-/// The moment of each level, NaN where it has none. For a prediction, Unix seconds will do too,
-/// or the milliseconds that pandas writes.
-pub fn values(subject: &Subject, format: &DateFormat) -> Vec<f64> {
-    let unix_seconds = |level: &str| {
-        let count: f64 = level.parse().ok().filter(|_| subject.trained.is_some())?;
-        [count, count / 1000.0].into_iter().find(|seconds| (1e8..1e10).contains(&seconds.abs()))
-    };
-    let value = |level| date::parse(level, format).or_else(|| unix_seconds(level));
-    subject.distinct.levels.iter().map(|level| value(level).unwrap_or(f64::NAN)).collect()
-}

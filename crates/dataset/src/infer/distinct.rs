@@ -24,14 +24,16 @@ impl Distinct {
             counts[code as usize] += 1;
         }
         let mut distinct = Self { levels, counts, codes, respaced: Examples::default() };
-        if distinct.levels.iter().any(|level| label::tidy(level) != level) {
+        // A level has no cells if its rows were skipped.
+        if distinct.iter().any(|(level, count)| count == 0 || label::tidy(level) != level) {
             distinct.tidy();
         }
         distinct
     }
 
     fn tidy(&mut self) {
-        let (levels, new_codes) = self.respelled(|_, level| label::tidy(level));
+        let (levels, new_codes) =
+            self.respelled(|at, level| label::tidy(if self.counts[at] > 0 { level } else { "" }));
         let mut commonest = vec![None::<usize>; levels.len()];
         for (old, &new) in new_codes.iter().enumerate().filter(|&(_, &new)| new != MISSING) {
             let best = &mut commonest[new as usize];

@@ -5,15 +5,34 @@ use foldhash::{HashMap, HashSet};
 use super::distinct::Respelling;
 use super::{Context, Distinct};
 use crate::cell::label::{fold, respace};
-use crate::cell::missing::is_always_missing;
+use crate::cell::missing::{is_always_missing, is_spreadsheet_error};
+use crate::grid::names::{DeclaredKind, Name};
 use crate::table::is_id_name;
 use crate::{ColumnType, Reading};
 
 /// Returns whether every missing cell said `NA`.
-pub fn drop_missing(distinct: &mut Distinct, trained: Option<&Reading>) -> bool {
+pub fn drop_missing(name: &Name, distinct: &mut Distinct, context: &mut Context) -> bool {
+    let trained = context.trained.get(name.text.as_str()).copied();
     // A column that is asked for as text is to be echoed as it is.
-    let is_echoed = trained.is_some_and(|reading| reading.kind == ColumnType::Text);
-    if is_echoed || !distinct.levels.iter().any(is_always_missing) {
+    if trained.is_some_and(|reading| reading.kind == ColumnType::Text) {
+        return false;
+    }
+    let is_trained =
+        |level: &str| trained.is_some_and(|one| one.spellings.iter().any(|label| label == level));
+    let is_error = |level: &str| is_spreadsheet_error(level) && !is_trained(level);
+    let errors = distinct.examples(|at| is_error(distinct.levels.get(at)));
+    context.warn(
+        "spreadsheet_errors",
+        &name.text,
+        &errors,
+        "read as missing, being a formula's error",
+    );
+    // A format that has types has a null too, so its strings mean what they say.
+    let has_nulls = matches!(name.declared.kind, DeclaredKind::Strings | DeclaredKind::Categories);
+    let is_missing = |level: &str| {
+        is_always_missing(level) && !is_trained(level) && !(has_nulls && trained.is_none())
+    };
+    if errors.count == 0 && !distinct.levels.iter().any(is_missing) {
         return false;
     }
     // Among other two-letter codes or sales regions, `NA` is Namibia or North America.
@@ -25,9 +44,11 @@ pub fn drop_missing(distinct: &mut Distinct, trained: Option<&Reading>) -> bool 
         are_codes || others().any(|level| ["EMEA", "APAC", "LATAM", "EU"].contains(&level))
     });
     let n_na = distinct.iter().find(|(level, _)| *level == "NA").map_or(0, |(_, count)| count);
-    distinct.respell(|_, level| match is_always_missing(level) && !(keeps_na && level == "NA") {
-        true => Respelling::Missing,
-        false => Respelling::Same,
+    distinct.respell(|_, level| {
+        match is_error(level) || (is_missing(level) && !(keeps_na && level == "NA")) {
+            true => Respelling::Missing,
+            false => Respelling::Same,
+        }
     });
     !keeps_na && distinct.filled() + n_na == distinct.codes.len()
 }

@@ -4,18 +4,23 @@ mod context;
 mod dates;
 mod distinct;
 mod labels;
+mod missing_codes;
 mod numbers;
+mod shape;
 mod strays;
+mod times;
 
 use context::{Choice, Context, Subject};
 use distinct::Distinct;
+use shape::{Shape, Surveyed, survey};
 use strays::Tally;
 
 use crate::cell::date::DateFormat;
-use crate::cell::label::is_blank;
+use crate::cell::label::{is_blank, names_a_total};
+use crate::cell::zone::Offsets;
 use crate::error::{counted, listed, quoted};
-use crate::grid::names::{Name, NameOrigin};
-use crate::grid::{Column, Custom, Examples, Grid, Places, Typed};
+use crate::grid::names::{DeclaredKind, Name, NameOrigin};
+use crate::grid::{Column, Examples, Grid, Typed, lists};
 use crate::options::Settings;
 use crate::table::{Cells, MOST_SPELLINGS, Notation, expand, is_code_name};
 use crate::{ColumnType, Error, Format, Parsed, Reading, Table, Warning};
@@ -24,11 +29,7 @@ const MOST_WARNINGS: usize = 100;
 
 /// Reads a file with `scan`, which gets the columns that it must leave as text. It runs a second
 /// time if later rows cast doubt on a column that was typed from the first ones.
-pub fn read_table(
-    settings: &Settings,
-    format: Format,
-    scan: impl Fn(&[usize]) -> Result<Grid, Error>,
-) -> Result<Parsed, Error> {
+pub fn scan_until_sure(scan: impl Fn(&[usize]) -> Result<Grid, Error>) -> Result<Grid, Error> {
     let mut grid = scan(&[])?;
     let doubtful: Vec<usize> =
         (0..grid.columns.len()).filter(|&at| is_doubtful(&grid.columns[at])).collect();
@@ -36,7 +37,7 @@ pub fn read_table(
         drop(grid);
         grid = scan(&doubtful)?;
     }
-    finish(grid, settings, format)
+    Ok(grid)
 }
 
 fn is_doubtful(column: &Column) -> bool {
@@ -52,7 +53,9 @@ fn is_doubtful(column: &Column) -> bool {
             0
         },
     };
-    typed.is_contradicted || (typed.strays.count > 0 && !tally().is_column_of_values())
+    typed.is_contradicted
+        || typed.offsets.are_partial()
+        || (typed.strays.count > 0 && !tally().is_column_of_values())
 }
 
 /// Types the columns that the rows so far show beyond doubt to be numbers or dates.
@@ -61,22 +64,25 @@ pub fn type_early(grid: &mut Grid, settings: &Settings, keep_as_text: &[usize]) 
         survey(grid.columns.clone(), &grid.names, &grid.places, grid.custom, settings);
     for (at, column) in surveyed.into_iter().enumerate() {
         let Surveyed::Text(distinct, shape) = column else { continue };
-        let subject = context.subject(&grid.names[at].text, &distinct);
+        let subject = context.subject(&grid.names[at], &distinct);
         let Ok(Choice { notation, doubt: None }) = shape.choose(&subject, &context) else {
             continue;
         };
         context.warnings.clear();
         let Some(values) = values(&subject, &notation, &mut context) else { continue };
-        let needs_text =
-            !context.warnings.is_empty() || keeps_spelling(&subject, &notation, &values);
+        let needs_text = !context.warnings.is_empty()
+            || !values.are_self_evident
+            || keeps_spelling(&subject, &notation, &values.of_levels)
+            || distinct.levels.iter().any(names_a_total);
         if !needs_text && keep_as_text.binary_search(&at).is_err() {
-            grid.columns[at] = Column::Typed(typed(&distinct, notation, &values));
+            grid.columns[at] = Column::Typed(typed(&distinct, notation, values));
         }
     }
 }
 
 /// Makes the table from a grid that is complete.
-pub fn finish(grid: Grid, settings: &Settings, format: Format) -> Result<Parsed, Error> {
+pub fn finish(mut grid: Grid, settings: &Settings, format: Format) -> Result<Parsed, Error> {
+    lists::spread(&mut grid, settings)?;
     let Grid { names, columns, rows, places, repairs, mut warnings, custom, .. } = grid;
     if rows == 0 {
         return Err(Error::invalid("no_rows", "the file has no rows of data"));
@@ -86,22 +92,28 @@ pub fn finish(grid: Grid, settings: &Settings, format: Format) -> Result<Parsed,
     for (name, column) in names.iter().zip(surveyed) {
         let n_warnings = context.warnings.len();
         let mut finished = match column {
-            Surveyed::Typed(typed) => finish_typed(&name.text, typed, &mut context),
+            Surveyed::Typed(typed) => finish_typed(name, typed, &mut context),
             Surveyed::Text(distinct, shape) => finish_text(name, distinct, &shape, &mut context),
         };
         // Nothing about a column that the model does not use may trouble a prediction.
-        if !settings.expected.is_empty() && !context.trained.contains_key(name.text.as_str()) {
+        if settings.is_predicting() && !context.trained.contains_key(name.text.as_str()) {
             context.warnings.truncate(n_warnings);
             finished = finished
                 .or_else(|_| Ok((Reading::new(&name.text, ColumnType::Empty), Cells::Empty)));
         }
-        columns.push(finished?);
+        let (mut reading, cells) = finished?;
+        reading.is_index = name.declared.is_index;
+        reading.list_len = name.declared.list_len;
+        reading.had_subheading = name.declared.has_subheading;
+        columns.push((reading, cells));
     }
     warnings.extend(repairs.warnings(places.word));
     let columns = drop_padding(&names, columns, &context, &mut warnings);
-    if columns.is_empty() && settings.expected.is_empty() {
+    if columns.is_empty() && !settings.is_predicting() {
         return Err(Error::invalid("no_rows", "the file has no columns of data"));
     }
+    let mut table = Table::new(rows, columns);
+    warnings.extend(missing_codes::apply(&mut table, settings)?);
     warnings.append(&mut context.warnings);
     if warnings.len() > MOST_WARNINGS {
         let more = warnings.drain(MOST_WARNINGS..).count();
@@ -110,7 +122,7 @@ pub fn finish(grid: Grid, settings: &Settings, format: Format) -> Result<Parsed,
             format!("{} not shown.", counted(more, "more warning")),
         ));
     }
-    Ok(Parsed { table: Table::new(rows, columns), warnings, format })
+    Ok(Parsed { table, warnings, format })
 }
 
 /// Drops the nameless, empty columns that spare delimiters make, and reports the names we made up.
@@ -153,105 +165,24 @@ fn drop_padding(
     kept
 }
 
-enum Surveyed {
-    Typed(Typed),
-    Text(Distinct, Shape),
+/// What the levels of a column of numbers or dates stand for.
+struct LevelValues {
+    /// NaN where a level has none.
+    of_levels: Vec<f64>,
+    offsets: Offsets,
+    /// Each was read by itself, so that later cells can be too.
+    are_self_evident: bool,
 }
 
-enum Shape {
-    Numbers(numbers::Survey),
-    Dates(dates::Survey),
-    Words,
-}
-
-impl Shape {
-    fn of(subject: &Subject, given: Option<&DateFormat>) -> Self {
-        let Subject { name, distinct, trained } = *subject;
-        match trained.map(|reading| &reading.notation) {
-            Some(Notation::Words) => Self::Words,
-            Some(Notation::Date(format)) => {
-                Self::Dates(dates::Survey::as_trained(distinct, format, given))
-            }
-            _ => match numbers::Survey::of(distinct, trained.is_some()) {
-                Some(numbers) if trained.is_some() => Self::Numbers(numbers),
-                Some(numbers) => dates::Survey::of_numbers(name, distinct, given)
-                    .map_or(Self::Numbers(numbers), Self::Dates),
-                None => dates::Survey::of(distinct, given).map_or(Self::Words, Self::Dates),
-            },
-        }
-    }
-
-    fn choose(&self, subject: &Subject, context: &Context) -> Result<Choice, Error> {
-        match self {
-            Self::Numbers(survey) => survey.choose(subject, context),
-            Self::Dates(survey) => survey.choose(subject, context),
-            Self::Words => Ok(Choice::sure(Notation::Words)),
-        }
-    }
-}
-
-/// Looks at each column alone, and gathers what one can tell another.
-fn survey<'a>(
-    columns: Vec<Column>,
-    names: &[Name],
-    places: &'a Places,
-    custom: Custom,
-    settings: &'a Settings<'a>,
-) -> (Vec<Surveyed>, Context<'a>) {
-    let trained = settings
-        .expected
-        .iter()
-        .filter(|reading| reading.kind != ColumnType::Image)
-        .map(|reading| (reading.name.as_str(), reading))
-        .collect();
-    let mut context = Context {
-        settings,
-        trained,
-        places,
-        custom,
-        decimal: None,
-        date_order: None,
-        warnings: Vec::new(),
-    };
-    let (mut decimals, mut orders) = (Vec::new(), Vec::new());
-    let survey_column = |(column, name): (Column, &Name)| match column {
-        Column::Typed(typed) => {
-            match &typed.notation {
-                Notation::Number(format) => decimals.extend(format.decimal),
-                Notation::Date(order @ (DateFormat::DayFirst | DateFormat::MonthFirst)) => {
-                    orders.push(order.clone())
-                }
-                _ => {}
-            }
-            Surveyed::Typed(typed)
-        }
-        Column::Text(text) => {
-            let distinct = Distinct::new(text);
-            let shape =
-                Shape::of(&context.subject(&name.text, &distinct), settings.date_format.as_ref());
-            match &shape {
-                Shape::Numbers(survey) => decimals.extend(survey.evidence()),
-                Shape::Dates(survey) => orders.extend(survey.evidence()),
-                Shape::Words => {}
-            }
-            Surveyed::Text(distinct, shape)
-        }
-    };
-    let surveyed = columns.into_iter().zip(names).map(survey_column).collect();
-    (context.decimal, context.date_order) = (unanimous(decimals), unanimous(orders));
-    (surveyed, context)
-}
-
-fn unanimous<T: PartialEq>(mut votes: Vec<T>) -> Option<T> {
-    votes.dedup();
-    votes.pop().filter(|_| votes.is_empty())
-}
-
-/// The value of each level, unless the notation is words.
-fn values(subject: &Subject, notation: &Notation, context: &mut Context) -> Option<Vec<f64>> {
+/// `None` if the notation is words.
+fn values(subject: &Subject, notation: &Notation, context: &mut Context) -> Option<LevelValues> {
     match notation {
-        Notation::Number(format) => Some(numbers::values(subject, format, context)),
-        Notation::Date(format) => Some(dates::values(subject, format)),
+        Notation::Number(format) => Some(LevelValues {
+            of_levels: numbers::values(subject, format, context),
+            offsets: Offsets::default(),
+            are_self_evident: !format.is_duration,
+        }),
+        Notation::Date(format) => Some(times::read(subject, format, context)),
         Notation::Words | Notation::Pixels(_) => None,
     }
 }
@@ -271,19 +202,22 @@ fn strays(distinct: &Distinct, values: &[f64]) -> Examples {
     distinct.examples(|at| numbers::is_stray(distinct.levels.get(at), values[at]))
 }
 
-fn typed(distinct: &Distinct, notation: Notation, values: &[f64]) -> Typed {
+fn typed(distinct: &Distinct, notation: Notation, values: LevelValues) -> Typed {
+    let LevelValues { of_levels: ref values, offsets, .. } = values;
     let mut typed = Typed::new(notation, expand(values, &distinct.codes));
+    typed.offsets = offsets;
     typed.strays = strays(distinct, values);
     typed.distinct_at_least = values.iter().filter(|value| !value.is_nan()).count();
     typed
 }
 
 fn finish_typed(
-    name: &str,
+    name: &Name,
     typed: Typed,
     context: &mut Context,
 ) -> Result<(Reading, Cells), Error> {
-    let Typed { mut notation, mut values, strays, .. } = typed;
+    let Typed { notation, mut values, strays, offsets, .. } = typed;
+    let (declared_zone, name) = (&name.declared.zone, name.text.as_str());
     let kind = if matches!(notation, Notation::Date(_)) {
         ColumnType::Datetime
     } else {
@@ -302,34 +236,35 @@ fn finish_typed(
     if filled.next().is_none() && !context.trained.contains_key(name) {
         return Ok((Reading::new(name, ColumnType::Empty), Cells::Empty));
     }
-    // A format that holds numbers as such has no place for their unit.
-    if let (Notation::Number(own), Some(Notation::Number(trained))) =
-        (&mut notation, context.trained.get(name).map(|reading| &reading.notation))
-    {
-        own.unit.clone_from(&trained.unit);
+    let is_time_of_day = notation == Notation::Date(DateFormat::TimeOfDay);
+    let mut reading = Reading::written(name, kind, notation);
+    if kind == ColumnType::Datetime {
+        let given = context.settings.time_zone.as_ref().filter(|_| !is_time_of_day);
+        reading.zone =
+            times::place(&mut values, declared_zone.clone().or_else(|| offsets.zone()), given);
     }
     values.shrink_to_fit();
-    Ok((Reading { notation, ..Reading::new(name, kind) }, Cells::Numbers(values)))
+    Ok((reading, Cells::Numbers(values)))
 }
 
 fn finish_text(
-    name: &Name,
+    column: &Name,
     mut distinct: Distinct,
     shape: &Shape,
     context: &mut Context,
 ) -> Result<(Reading, Cells), Error> {
-    let is_padding = name.origin == NameOrigin::Missing && distinct.levels.iter().all(is_blank);
-    let name = name.text.as_str();
+    let is_padding = column.origin == NameOrigin::Missing && distinct.levels.iter().all(is_blank);
+    let name = column.text.as_str();
     let trained = context.trained.get(name).copied();
-    let subject = context.subject(name, &distinct);
+    let subject = context.subject(column, &distinct);
     let Choice { notation, doubt } = shape.choose(&subject, context)?;
     context.warnings.extend(doubt);
     let mut gaps_were_na = false;
     let kind = match values(&subject, &notation, context) {
-        Some(values) if !keeps_spelling(&subject, &notation, &values) => {
-            return finish_typed(name, typed(&distinct, notation, &values), context);
+        Some(values) if !keeps_spelling(&subject, &notation, &values.of_levels) => {
+            return finish_typed(column, typed(&distinct, notation, values), context);
         }
-        Some(values) => {
+        Some(LevelValues { of_levels: values, .. }) => {
             context.warn_of_strays(name, ColumnType::Number, &strays(&distinct, &values));
             numbers::merge_spellings(&mut distinct, &values);
             match trained.is_none() && is_code_name(name) {
@@ -339,11 +274,15 @@ fn finish_text(
         }
         None if is_padding && trained.is_none() => ColumnType::Empty,
         None => {
-            gaps_were_na = labels::drop_missing(&mut distinct, trained);
+            gaps_were_na = labels::drop_missing(column, &mut distinct, context);
+            if column.declared.kind == DeclaredKind::Strings && trained.is_none() {
+                context.warnings.extend(numbers::kept_as_labels(name, &distinct));
+            }
             finish_words(name, &mut distinct, trained, context)?
         }
     };
-    let mut reading = Reading { notation, gaps_were_na, ..Reading::new(name, kind) };
+    let mut reading = Reading::written(name, kind, notation);
+    reading.gaps_were_na = gaps_were_na;
     if kind == ColumnType::Empty {
         return Ok((reading, Cells::Empty));
     }

@@ -5,12 +5,14 @@ use foldhash::HashMap;
 use super::distinct::Respelling;
 use super::strays::MOST_CLASSES;
 use super::{Choice, Context, Distinct, Subject, Tally};
-use crate::Error;
+use crate::cell::date::{self, DateFormat};
+use crate::cell::duration::{self, DAY_S};
 use crate::cell::missing::is_missing_value;
 use crate::cell::number::{self, Decimal, Number, NumberFormat};
 use crate::error::quoted;
 use crate::grid::Custom;
-use crate::table::Notation;
+use crate::table::{Notation, is_id_name};
+use crate::{Error, Reading, Warning};
 
 /// What the cells of a number column show about their notation.
 #[derive(Default)]
@@ -56,7 +58,7 @@ impl Survey {
                 unit: survey.unit.clone(),
                 ..NumberFormat::default()
             };
-            Tally::of(distinct, |level, _| read(bare(level), &format).is_some())?;
+            Tally::of(distinct, |level, _| format.read(bare(level)).is_some())?;
         }
         Some(survey)
     }
@@ -100,10 +102,14 @@ impl Survey {
     }
 
     pub fn choose(&self, subject: &Subject, context: &Context) -> Result<Choice, Error> {
-        let trained = match subject.trained.map(|reading| &reading.notation) {
-            Some(Notation::Number(format)) => Some(format),
-            _ => None,
-        };
+        let trained = subject.trained.and_then(Reading::number_format);
+        // What unit a model's bare numbers had is not known, and a duration's is the second.
+        if trained.is_some_and(|one| one.unit.is_empty()) && are_durations(subject.distinct) {
+            let doubt =
+                format!("The durations in column {} were read as seconds.", quoted(subject.name));
+            let choice = Choice::sure(Notation::Number(NumberFormat::of_durations()));
+            return Ok(choice.doubted("assumed_unit", doubt));
+        }
         let unit = match trained {
             Some(trained) if !trained.unit.is_empty() => &trained.unit,
             Some(trained) if trained.has_fractions() && self.unit == "%" => "",
@@ -114,6 +120,7 @@ impl Survey {
             unit: unit.to_owned(),
             is_assumed: false,
             is_within_one: trained.is_some_and(|trained| trained.is_within_one),
+            is_duration: trained.is_some_and(|trained| trained.is_duration),
         };
         let choice = |decimal| Choice::sure(Notation::Number(format(decimal)));
         let custom = (context.custom == Custom::DecimalPoint).then_some(Decimal::Point);
@@ -150,13 +157,26 @@ impl Survey {
     }
 }
 
-/// A cell of a column in this format. `500 g` among kilograms is no value, nor `¥500` among dollars.
-fn read<'a>(level: &'a str, format: &NumberFormat) -> Option<Number<'a>> {
-    let number = number::parse_either(level, format.decimal.unwrap_or(Decimal::Point))?;
-    match number.unit {
-        "%" if format.has_fractions() => Some(Number { value: number.value / 100.0, unit: "" }),
-        unit => (unit.is_empty() || number::is_same_unit(unit, &format.unit)).then_some(number),
-    }
+/// Whether a column holds durations that are neither times of day nor numbers with one unit.
+pub fn are_durations(distinct: &Distinct) -> bool {
+    let (mut first_unit_s, mut is_proven) = (None, false);
+    let is_duration = |level: &str, _| {
+        if duration::parse(level).is_none() {
+            return false;
+        }
+        let unit_s =
+            number::parse(level, Decimal::Point).and_then(|one| duration::seconds_in(one.unit));
+        is_proven = is_proven
+            || match unit_s {
+                Some(unit_s) => *first_unit_s.get_or_insert(unit_s) != unit_s,
+                None => {
+                    duration::is_unmistakable(level)
+                        && date::parse(level, &DateFormat::TimeOfDay).is_none()
+                }
+            };
+        true
+    };
+    Tally::of(distinct, is_duration).is_some() && is_proven
 }
 
 /// The value of each level, NaN where it has none. Cells out of step with the rest are reported.
@@ -165,9 +185,11 @@ pub fn values(subject: &Subject, format: &NumberFormat, context: &mut Context) -
     let decimal = format.decimal.unwrap_or(Decimal::Point);
     let is_forced = context.settings.decimal.is_some();
     let has_other_mark = |level: &str| {
-        level.contains(decimal.other().mark()) && number::parse(level, decimal).is_none()
+        level.contains(decimal.other().mark())
+            && number::parse(level, decimal).is_none()
+            && !(format.is_duration && duration::parse(level).is_some())
     };
-    let read = |level| read(level, format).filter(|_| !(is_forced && has_other_mark(level)));
+    let read = |level| format.read(level).filter(|_| !(is_forced && has_other_mark(level)));
     let levels = distinct.levels.iter();
     let numbers: Vec<_> = levels.map(|level| read(number::unbounded(level))).collect();
     let cells_where = |is_picked: &dyn Fn(&str, Number) -> bool| {
@@ -179,21 +201,52 @@ pub fn values(subject: &Subject, format: &NumberFormat, context: &mut Context) -
     context.warn("bounds", name, &bounds, "read as the bound itself");
     let remarked = cells_where(&|level, _| has_other_mark(number::unbounded(level)));
     context.warn("mixed_decimal_marks", name, &remarked, "read with the other decimal mark");
-    // A workbook stores 80% as 0.8.
-    let is_fraction = |number: &Number| number.unit.is_empty() && number.value.abs() <= 1.0;
-    let are_fractions = context.settings.is_sheet()
-        && subject.trained.is_some()
-        && format.has_percentages()
-        && numbers.iter().flatten().all(is_fraction);
-    let (factor, what) = match are_fractions {
-        true => (100.0, "read as the percentage that a workbook stores so"),
-        false => (1.0, "read as if it had the percent sign of the rest"),
-    };
-    if format.unit == "%" {
-        let bare = cells_where(&|_, number| number.unit.is_empty() && number.value != 0.0);
-        context.warn("mixed_units", name, &bare, what);
+    let is_bare = numbers.iter().flatten().all(|number| number.unit.is_empty());
+    let largest = numbers.iter().flatten().fold(0.0, |largest, one| one.value.abs().max(largest));
+    let rescaling = subject
+        .trained
+        .filter(|_| is_bare)
+        .and_then(|trained| rescaling(trained, largest, context.settings.is_sheet()));
+    let bare = || cells_where(&|_, number| number.unit.is_empty() && number.value != 0.0);
+    match rescaling {
+        Some((_, what)) => context.warn("assumed_unit", name, &bare(), &format!("read as {what}")),
+        None if format.unit == "%" => {
+            context.warn(
+                "mixed_units",
+                name,
+                &bare(),
+                "read as if it had the percent sign of the rest",
+            );
+        }
+        None => {}
     }
+    let factor = rescaling.map_or(1.0, |(factor, _)| factor);
     numbers.iter().map(|number| number.map_or(f64::NAN, |number| factor * number.value)).collect()
+}
+
+/// Where a program has written a model's percentages or durations back as bare numbers, of which the
+/// `largest` is given: the factor that undoes it, and what they are.
+fn rescaling(trained: &Reading, largest: f64, is_sheet: bool) -> Option<(f64, &'static str)> {
+    let (format, [lowest, highest]) = (trained.number_format()?, trained.range.unwrap_or_default());
+    let longest_s = highest.abs().max(lowest.abs());
+    if format.has_percentages() {
+        (largest <= 1.0 && (is_sheet || lowest > 1.0)).then_some((100.0, "a percentage's fraction"))
+    } else if !format.is_duration {
+        None
+    } else if is_sheet && largest * DAY_S <= 2.0 * longest_s {
+        Some((DAY_S, "days, in which a workbook stores a duration"))
+    } else {
+        let units = [
+            (1.0, "seconds"),
+            (1e-3, "milliseconds"),
+            (1e-6, "microseconds"),
+            (1e-9, "nanoseconds"),
+        ];
+        units
+            .into_iter()
+            .find(|(unit_s, _)| largest * unit_s <= 10.0 * longest_s)
+            .filter(|&(unit_s, _)| unit_s < 1.0)
+    }
 }
 
 /// Whether the column could be one of classes or codes whose spelling an `f64` would lose.
@@ -226,6 +279,17 @@ pub fn merge_spellings(distinct: &mut Distinct, values: &[f64]) {
         _ if number::is_code(level) => Respelling::Same,
         _ => Respelling::Like(commonest[&key(at)]),
     });
+}
+
+/// Tells of a column of strings that looks like one of measurements.
+pub fn kept_as_labels(name: &str, distinct: &Distinct) -> Option<Warning> {
+    Survey::of(distinct, false)
+        .filter(|_| distinct.levels.len() > MOST_CLASSES && !is_id_name(name))?;
+    let detail = format!(
+        "Column {} is stored as strings, so its numbers are labels. A job's `features.types` can make it a `number`.",
+        quoted(name)
+    );
+    Some(Warning::new("numbers_as_text", detail))
 }
 
 /// Whether a level with this value is a mistake rather than a way to say "missing".

@@ -55,9 +55,10 @@ const COUNTERS: &[&str] = &[
     "srno",
     "serialno",
     "serialnumber",
-    "unnamed0",
-    "indexlevel0",
 ];
+
+/// What pandas calls its index, which repeats where tables were joined.
+const INDEXES: &[&str] = &["", "Unnamed: 0", "__index_level_0__"];
 
 /// Fewer rows than this count up by chance too easily.
 const FEWEST_UNNAMED_ROWS: usize = 20;
@@ -65,14 +66,16 @@ const FEWEST_UNNAMED_ROWS: usize = 20;
 /// Whether a name says "identifier": `id`, `customerID`, `order_no`, `Row`, `#`.
 pub fn is_id_name(name: &str) -> bool {
     is_key_name(name)
-        || matches!(name, "" | "#" | "№")
+        || matches!(name, "#" | "№")
+        || INDEXES.contains(&name)
         || COUNTERS.contains(&words(name).concat().as_str())
 }
 
 /// Whether a name says which thing a row is about, as `customerID` does and a mere `Row` does not.
 pub fn is_key_name(name: &str) -> bool {
     let words = words(name);
-    let is_id = |word: &String| matches!(word.as_str(), "id" | "uid" | "uuid" | "guid" | "key");
+    let is_id =
+        |word: &String| matches!(word.as_str(), "id" | "qid" | "uid" | "uuid" | "guid" | "key");
     let is_numbered = |thing: &str| {
         [
             "account", "case", "customer", "employee", "invoice", "order", "patient", "phone",
@@ -124,7 +127,7 @@ pub(super) fn is_identifier(name: &str, cells: &Cells, values: &[f64]) -> bool {
         distinct >= 3 && distinct * 10 >= filled.clone().count() * 9
     };
     if is_id_name(name) {
-        return is_nearly_distinct();
+        return INDEXES.contains(&name) || is_nearly_distinct();
     }
     if is_measure_name(name) || is_named_like(name, &["timestamp", "ts", "date", "at", "ns"]) {
         return false;

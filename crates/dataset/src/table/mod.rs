@@ -1,5 +1,6 @@
 //! Typed columns, held in memory or read on demand from a stored file.
 
+mod convert;
 mod identifier;
 mod pixels;
 mod profile;
@@ -21,7 +22,7 @@ use utoipa::ToSchema;
 
 pub(crate) use identifier::{is_code_name, is_id_name};
 pub use identifier::{is_key_name, is_measure_name};
-pub(crate) use pixels::fitted;
+pub(crate) use pixels::{Backdrop, fitted};
 pub use pixels::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
 pub use profile::ColumnProfile;
 pub use reading::Reading;
@@ -29,9 +30,9 @@ pub(crate) use reading::{MOST_SPELLINGS, Notation};
 use stored::Stored;
 pub(crate) use strings::Strings;
 
-use crate::Error;
 use crate::cell::date;
-use crate::cell::label::position_in;
+use crate::cell::label::{position_in, truth};
+use crate::{Error, Warning};
 
 /// The code of a missing label.
 pub const MISSING: u32 = u32::MAX;
@@ -226,12 +227,34 @@ impl Table {
             profiles[1].classes.insert(levels.iter().map(str::to_owned).collect()).sort();
         }
         let (mut readings, cells): (Vec<Reading>, _) = columns.into_iter().unzip();
-        for (reading, profile) in readings.iter_mut().zip(&profiles) {
-            if let Notation::Number(format) = &mut reading.notation {
-                format.is_within_one = profile.min >= Some(-1.0) && profile.max <= Some(1.0);
-            }
-        }
+        readings
+            .iter_mut()
+            .zip(&profiles)
+            .for_each(|(reading, profile)| note_range(reading, profile));
         Table { rows, profiles, readings, body: Body::Memory(cells) }
+    }
+
+    /// Makes these values of a number column missing. The table must not be a stored one.
+    pub(crate) fn take_for_missing(&mut self, column: usize, missing_codes: Vec<f64>) {
+        let Body::Memory(columns) = &mut self.body else { return };
+        let (cells, reading) = (&mut columns[column], &mut self.readings[column]);
+        match cells {
+            Cells::Numbers(values) => {
+                values.iter_mut().filter(|x| missing_codes.contains(x)).for_each(|x| *x = f64::NAN);
+            }
+            Cells::Coded { levels, codes } => {
+                let is_code = |level: &str| missing_codes.contains(&reading.value(level));
+                let kept: Labels =
+                    levels.iter().map(|one| if is_code(one) { "" } else { one }).collect();
+                recode(codes, &kept.codes);
+                *levels = kept.levels.iter().collect();
+                reading.spellings.retain(|spelling| kept.levels.contains(spelling));
+            }
+            Cells::Pixels(_) | Cells::Empty => {}
+        }
+        reading.missing_codes = missing_codes;
+        self.profiles[column] = ColumnProfile::of(reading, &reading.name, cells, self.rows);
+        note_range(reading, &self.profiles[column]);
     }
 
     /// Opens what [`Table::save`] wrote, reading only its header. The file stays open, so the table
@@ -283,6 +306,27 @@ impl Table {
             Cow::Owned(Cells::Numbers(values)) => Cow::Owned(values),
             Cow::Owned(cells) => Cow::Owned(cells.numbers(reading, self.rows).into_owned()),
         })
+    }
+
+    /// Like [`Table::numbers`], but as the file that `trained` came from would have them: in its unit
+    /// of time and its zone, without its codes for a missing value, and with `true` as 1.
+    pub fn numbers_as(
+        &self,
+        column: usize,
+        trained: &Reading,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Cow<'_, [f64]>, Error> {
+        let (mut values, own) = (self.numbers(column)?, &self.readings[column]);
+        let is_flag = trained.number_format().is_some_and(|format| format.has_fractions());
+        if is_flag && own.notation == Notation::Words {
+            let Labels { levels, codes } = self.labels(column)?.into_owned();
+            let value = |level: &String| truth(level).map_or_else(|| own.value(level), f64::from);
+            values = expand(&levels.iter().map(value).collect::<Vec<_>>(), &codes).into();
+        }
+        if let Some(convert) = trained.conversion_from(own, warnings) {
+            values.to_mut().iter_mut().filter(|x| !x.is_nan()).for_each(|x| *x = convert(*x));
+        }
+        Ok(values)
     }
 
     /// Any column as labels, spelled as in the file. Datetimes are spelled in ISO 8601, and a number
@@ -364,6 +408,13 @@ impl Table {
             Body::Memory(columns) => Ok(Cow::Borrowed(&columns[column])),
             Body::Stored(stored) => stored.column(column).map(Cow::Owned),
         }
+    }
+}
+
+fn note_range(reading: &mut Reading, profile: &ColumnProfile) {
+    reading.range = profile.min.zip(profile.max).map(Into::into);
+    if let Notation::Number(format) = &mut reading.notation {
+        format.is_within_one = profile.min >= Some(-1.0) && profile.max <= Some(1.0);
     }
 }
 

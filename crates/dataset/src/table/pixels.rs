@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use image::codecs::png::PngEncoder;
 use image::imageops::{FilterType, resize};
-use image::{DynamicImage, ExtendedColorType, GrayImage, ImageEncoder, RgbImage};
+use image::{DynamicImage, ExtendedColorType, GrayImage, ImageEncoder, RgbImage, Rgba};
 use serde::{Deserialize, Serialize};
 
 /// The names of an image set's columns.
@@ -53,7 +53,7 @@ impl PixelFormat {
     pub(crate) fn convert<'a>(&self, bytes: &'a [u8], other: &Self) -> Cow<'a, [u8]> {
         let mut bytes = Cow::Borrowed(bytes);
         if self.shape != other.shape {
-            bytes = fitted(self.decoded(bytes.into_owned()), other.shape).into();
+            bytes = fitted(self.decoded(bytes.into_owned()), other.shape, Backdrop::White).into();
         }
         // A usual range says nothing of the other's values, so it is black to white in both.
         if self.range != other.range && !self.has_usual_range() && !other.has_usual_range() {
@@ -115,6 +115,10 @@ impl Span {
         *octave = octave.with(Extent { count: 1, lowest: value, highest: value, are_whole });
     }
 
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.octaves.iter_mut().zip(other.octaves).for_each(|(own, other)| *own = own.with(other));
+    }
+
     fn extent(&self) -> Extent {
         // The first octave has the zeros, and the last what is not finite.
         let octaves = &self.octaves[..255];
@@ -155,10 +159,18 @@ impl Span {
     }
 }
 
-/// `image` stretched to `shape`, which has 1 or 3 channels. What is transparent shows as white.
-pub(crate) fn fitted(mut image: DynamicImage, shape: [usize; 3]) -> Vec<u8> {
+/// What shows where an image is transparent.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Backdrop {
+    White,
+    /// White, or black behind a drawing that is too light to show on it.
+    Contrasting,
+}
+
+/// `image` stretched to `shape`, which has 1 or 3 channels.
+pub(crate) fn fitted(mut image: DynamicImage, shape: [usize; 3], backdrop: Backdrop) -> Vec<u8> {
     if image.has_alpha() {
-        image = on_white(image);
+        image = opaque(image, backdrop);
     }
     let [height, width, channels] = shape.map(|count| count as u32);
     if (image.width(), image.height()) != (width, height) {
@@ -175,13 +187,22 @@ pub(crate) fn fitted(mut image: DynamicImage, shape: [usize; 3]) -> Vec<u8> {
     if channels == 1 { image.into_luma8().into_raw() } else { image.into_rgb8().into_raw() }
 }
 
-fn on_white(image: DynamicImage) -> DynamicImage {
+fn opaque(image: DynamicImage, backdrop: Backdrop) -> DynamicImage {
+    const LIGHT: u32 = 200;
     let clear = image.into_rgba8();
-    let opaque = RgbImage::from_fn(clear.width(), clear.height(), |x, y| {
-        let [red, green, blue, alpha] = clear[(x, y)].0.map(u32::from);
-        [red, green, blue].map(|value| (255 - ((255 - value) * alpha + 127) / 255) as u8).into()
-    });
-    opaque.into()
+    let over = |pixel: &Rgba<u8>, ground: u32| {
+        let [red, green, blue, alpha] = pixel.0.map(u32::from);
+        [red, green, blue].map(|value| (value * alpha + ground * (255 - alpha) + 127) / 255)
+    };
+    let is_light =
+        || clear.pixels().all(|pixel| over(pixel, 255).iter().all(|&value| value > LIGHT));
+    let has_drawing = || clear.pixels().any(|pixel| pixel[3] > 0);
+    let ground =
+        if backdrop == Backdrop::Contrasting && is_light() && has_drawing() { 0 } else { 255 };
+    RgbImage::from_fn(clear.width(), clear.height(), |x, y| {
+        over(&clear[(x, y)], ground).map(|value| value as u8).into()
+    })
+    .into()
 }
 
 /// A PNG file of an image with 1 or 3 channels.

@@ -21,9 +21,18 @@ pub struct ColumnProfile {
     pub min: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max: Option<f64>,
-    /// A number column that is a row number or an id, and so no feature unless the job says so.
+    /// A row number, an id of digits, or the file's own index, and so no feature unless the job says so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub identifier: bool,
+    /// What its numbers count, such as `kg`, or `s` for durations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// Of a datetime column whose times are in one known zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    /// Numbers that were read as missing, such as −999.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_codes: Vec<f64>,
     /// Of the images of an image set: their height, width and channels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<[usize; 3]>,
@@ -43,7 +52,10 @@ impl ColumnProfile {
             mean: None,
             min: None,
             max: None,
-            identifier: false,
+            identifier: reading.is_index,
+            unit: reading.unit().map(str::to_owned),
+            time_zone: reading.time_zone(),
+            missing_codes: reading.missing_codes.clone(),
             shape: reading.pixel_format().map(|format| format.shape),
             classes: None,
         };
@@ -57,7 +69,7 @@ impl ColumnProfile {
             _ => {
                 let values = cells.numbers(reading, rows);
                 profile.summarise(&values);
-                profile.identifier = reading.kind == ColumnType::Number
+                profile.identifier |= reading.kind == ColumnType::Number
                     && identifier::is_identifier(given_name, cells, &values);
             }
         }

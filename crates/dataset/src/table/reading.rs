@@ -5,12 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{ColumnType, PixelFormat};
 use crate::cell::date::{self, DateFormat};
-use crate::cell::label;
 use crate::cell::number::{self, Decimal, NumberFormat};
-use crate::error::quoted;
+use crate::cell::zone::Zone;
+use crate::cell::{duration, label};
 
 /// A reading remembers the spellings of a column that has no more labels than this.
 pub const MOST_SPELLINGS: usize = 5000;
+/// Of the rules by which cells become values. A reading that has none is from 0.1.0.
+const REVISION: u8 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
@@ -23,6 +25,26 @@ pub struct Reading {
     /// Every missing cell said `NA`, which another file may know as a code.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) gaps_were_na: bool,
+    /// The lowest and highest of its numbers or dates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) range: Option<[f64; 2]>,
+    /// Numbers that stand for a missing value, such as −999.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_codes: Vec<f64>,
+    /// `None` if its times are a clock's, in no known zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) zone: Option<Zone>,
+    /// If it is one item of a column of lists, their length.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) list_len: Option<usize>,
+    /// The header had a second row, such as one of units.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) had_subheading: bool,
+    /// The file says that it only names the rows.
+    #[serde(skip)]
+    pub(crate) is_index: bool,
+    #[serde(default)]
+    revision: u8,
 }
 
 /// How the cells of a column are written.
@@ -43,7 +65,49 @@ impl Reading {
             ColumnType::Datetime => Notation::Date(DateFormat::Plain),
             _ => Notation::Words,
         };
-        Self { name: name.into(), kind, notation, spellings: Vec::new(), gaps_were_na: false }
+        Self::written(name, kind, notation)
+    }
+
+    pub(crate) fn written(name: impl Into<String>, kind: ColumnType, notation: Notation) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            notation,
+            spellings: Vec::new(),
+            gaps_were_na: false,
+            range: None,
+            missing_codes: Vec::new(),
+            zone: None,
+            list_len: None,
+            had_subheading: false,
+            is_index: false,
+            revision: REVISION,
+        }
+    }
+
+    /// Whether 0.1.0 read it. What is stored keeps its meaning, so a file to predict is then read by
+    /// that release's rules wherever they gave other values.
+    pub(crate) fn is_of_first_release(&self) -> bool {
+        self.revision == 0
+    }
+
+    pub(crate) fn number_format(&self) -> Option<&NumberFormat> {
+        if let Notation::Number(format) = &self.notation { Some(format) } else { None }
+    }
+
+    /// What its numbers count, such as `kg`, or `s` for durations.
+    pub fn unit(&self) -> Option<&str> {
+        self.number_format().map(|format| format.unit.as_str()).filter(|unit| !unit.is_empty())
+    }
+
+    /// The zone in which a time that has none is taken, if there is one.
+    pub fn time_zone(&self) -> Option<String> {
+        self.zone.as_ref()?.name()
+    }
+
+    /// One of its numbers or dates, for a message.
+    pub fn spell(&self, value: f64) -> String {
+        if self.kind == ColumnType::Datetime { date::render(value) } else { value.to_string() }
     }
 
     /// Has the cells read as they are written. Its labels still tell a last row from a total.
@@ -56,32 +120,6 @@ impl Reading {
         if let Notation::Pixels(format) = self.notation { Some(format) } else { None }
     }
 
-    /// Why the numbers of a column that was read as `other`, with no knowledge of this reading,
-    /// may mean something else than these.
-    pub(super) fn conflict_with(&self, other: &Reading) -> Option<String> {
-        let (Notation::Number(own), Notation::Number(other)) = (&self.notation, &other.notation)
-        else {
-            return None;
-        };
-        let has_units = !own.unit.is_empty() && !other.unit.is_empty();
-        let cause = if other.is_assumed && own.decimal == Some(Decimal::Comma) {
-            "could have either decimal mark here, and had a comma in training; upload the file with `decimal` set".to_owned()
-        } else if has_units && !number::is_same_unit(&own.unit, &other.unit) {
-            format!(
-                "is in {} here, but was in {} in training",
-                quoted(&other.unit),
-                quoted(&own.unit)
-            )
-        } else if own.has_percentages() && other.has_fractions() {
-            "has fractions such as 0.8 here, but had percentages such as 80% in training".to_owned()
-        } else if own.has_fractions() && other.has_percentages() {
-            "has percentages such as 80% here, but had fractions such as 0.8 in training".to_owned()
-        } else {
-            return None;
-        };
-        Some(format!("column {} {cause}", quoted(&self.name)))
-    }
-
     /// Whether `NA` is one of its labels. `None` if it has too many to remember.
     pub(crate) fn has_na(&self) -> Option<bool> {
         (!self.spellings.is_empty()).then(|| self.spellings.iter().any(|label| label == "NA"))
@@ -89,39 +127,46 @@ impl Reading {
 
     /// The number that a label stands for, or NaN.
     pub(crate) fn value(&self, label: &str) -> f64 {
-        let decimal = match &self.notation {
-            Notation::Number(format) => format.decimal.unwrap_or(Decimal::Point),
-            _ => Decimal::Point,
-        };
-        let number = number::parse_either(number::unbounded(label), decimal);
+        let format = self.number_format();
+        let decimal = format.and_then(|format| format.decimal).unwrap_or(Decimal::Point);
+        let bare = number::unbounded(label);
+        // With no unit to convert to, a number stands as it is written.
+        let converted = format.filter(|format| duration::seconds_in(&format.unit).is_some());
+        let number = converted
+            .map_or_else(|| number::parse_either(bare, decimal), |format| format.read(bare));
         let number = number.map(|number| number.value);
         number.or_else(|| date::parse(label, &DateFormat::Plain)).unwrap_or(f64::NAN)
     }
 
-    /// Labels of a column that was read as `source`, each in this reading's spelling of it.
+    /// Labels of a column that was read as `source`, each in this reading's spelling of it, or empty
+    /// if it is one of its codes for a missing value.
     pub(crate) fn respell(&self, labels: &[String], source: &Reading) -> Vec<String> {
-        let is_numeric = matches!(self.notation, Notation::Number(_));
-        let key = |label: &str, reading: &Reading| match reading.value(label) {
-            value if is_numeric && value.abs() < super::LARGEST_EXACT => (value + 0.0).to_string(),
-            _ => label::fold(label),
-        };
+        let is_numeric = self.number_format().is_some();
         let known: HashSet<&str> = self.spellings.iter().map(String::as_str).collect();
         let has_nothing_to_do = known.is_empty() && !is_numeric;
         if has_nothing_to_do || labels.iter().all(|label| known.contains(label.as_str())) {
             return labels.to_vec();
         }
-        // `None` where two spellings share a key, as `Aa` and `aa` do.
-        let mut by_key: HashMap<String, Option<&String>> = HashMap::default();
-        for spelling in &self.spellings {
-            by_key
-                .entry(key(spelling, self))
-                .and_modify(|one| *one = None)
-                .or_insert(Some(spelling));
-        }
+        let truths: Option<HashSet<bool>> = known.iter().map(|one| label::truth(one)).collect();
+        let is_boolean = known.len() == 2 && truths.is_some_and(|truths| truths.len() == 2);
+        let key = |label: &str, reading: &Reading| match (label::truth(label), reading.value(label))
+        {
+            (Some(truth), _) if is_boolean => truth.to_string(),
+            (_, value) if is_numeric && value.abs() < super::LARGEST_EXACT => {
+                (value + 0.0).to_string()
+            }
+            _ => label::fold(label),
+        };
+        let by_key = self.spellings_by(|spelling| key(spelling, self));
+        let by_digits = self.spellings_by(|spelling| whole_number(spelling).to_owned());
         let respell = |label: &String| {
             let key = key(label, source);
-            match by_key.get(&key) {
+            // A spreadsheet drops the zeros of `007`, and pandas writes 7 as `7.0`. Neither adds any.
+            let as_number =
+                || by_digits.get(whole_number(label)).filter(|_| !number::is_code(label));
+            match by_key.get(&key).or_else(as_number) {
                 Some(Some(spelling)) => (*spelling).clone(),
+                _ if self.missing_codes.contains(&source.value(label)) => String::new(),
                 // A number column that remembers no spellings has them in the shortest form.
                 None if known.is_empty() && !number::is_code(label) => key,
                 _ => label.clone(),
@@ -129,4 +174,20 @@ impl Reading {
         };
         labels.iter().map(respell).collect()
     }
+
+    /// `None` where two spellings share a key, as `Aa` and `aa` do.
+    fn spellings_by(&self, key: impl Fn(&str) -> String) -> HashMap<String, Option<&String>> {
+        let mut by_key = HashMap::default();
+        for spelling in &self.spellings {
+            by_key.entry(key(spelling)).and_modify(|one| *one = None).or_insert(Some(spelling));
+        }
+        by_key
+    }
+}
+
+/// A whole number without its leading zeros and its `.0`; any other label as it is.
+fn whole_number(label: &str) -> &str {
+    let digits = label.strip_suffix(".0").unwrap_or(label);
+    let is_whole = digits.bytes().all(|byte| byte.is_ascii_digit());
+    if is_whole { digits.trim_start_matches('0') } else { label }
 }

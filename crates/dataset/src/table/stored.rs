@@ -23,7 +23,8 @@ use super::{Body, Cells, ColumnProfile, MISSING, Reading, Strings, Table, scaled
 use crate::Error;
 
 const MAGIC: [u8; 8] = *b"fitwellT";
-const VERSION: u64 = 1;
+/// 2 added zones, durations and codes for missing values to the readings.
+const VERSION: u64 = 2;
 const PREFIX_BYTES: u64 = 24;
 const BLOCK_ROWS: usize = 1 << 16;
 
@@ -134,8 +135,9 @@ pub fn open(path: &Path) -> Result<Table, Error> {
     if prefix[0].to_le_bytes() != MAGIC || header_bytes > file_bytes {
         return Err(damaged());
     }
-    if version != VERSION {
-        let detail = format!("the stored table has version {version}; this build reads {VERSION}");
+    if !(1..=VERSION).contains(&version) {
+        let detail =
+            format!("the stored table has version {version}; this build reads up to {VERSION}");
         return Err(io::Error::new(io::ErrorKind::Unsupported, detail).into());
     }
     let header = stored.read(PREFIX_BYTES, 0..header_bytes as usize)?;

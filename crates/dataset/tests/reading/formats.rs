@@ -30,13 +30,13 @@ fn typed_formats_match_the_csv() {
 }
 
 #[test]
-fn parquet_types_become_numbers_and_lists_are_reported() {
+fn parquet_types_become_numbers() {
     let parsed = read(fixture("types.parquet"));
     let expected = json!([
-        ["decimal", "half", "unsigned", "date", "point.x"],
-        [-12.34, 0.5, 4_000_000_000_u32, "1969-12-31", 1]
+        ["decimal", "half", "unsigned", "date", "point.x", "list.0", "list.1"],
+        [-12.34, 0.5, 4_000_000_000_u32, "1969-12-31", 1, 1, 2]
     ]);
-    assert_eq!((contents(&parsed), codes(&parsed)), (expected, vec!["nested_values"]));
+    assert_eq!((contents(&parsed), codes(&parsed)), (expected, vec![]));
 }
 
 #[test]
@@ -87,4 +87,60 @@ fn a_zip_gives_its_one_table_or_asks_which() {
 #[test]
 fn gzip_members_are_joined() {
     assert_eq!(contents(&read([gzip(b"x\n1\n"), gzip(b"2\n")].concat())), json!([["x"], [1], [2]]));
+}
+
+#[test]
+fn zstd_and_bzip2_are_unpacked_alone_and_in_a_zip() {
+    let mut bzip2 = Vec::new();
+    let mut encoder = bzip2::read::BzEncoder::new(CSV.as_bytes(), bzip2::Compression::fast());
+    std::io::Read::read_to_end(&mut encoder, &mut bzip2).unwrap();
+    let zipped = [zip::CompressionMethod::Bzip2, zip::CompressionMethod::Zstd].map(|method| {
+        let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        let options = zip::write::SimpleFileOptions::default().compression_method(method);
+        writer.start_file("a.csv", options).unwrap();
+        std::io::Write::write_all(&mut writer, CSV.as_bytes()).unwrap();
+        writer.finish().unwrap().into_inner()
+    });
+    for file in [zstd::encode_all(CSV.as_bytes(), 1).unwrap(), bzip2].into_iter().chain(zipped) {
+        assert_eq!(contents(&read(&file)), contents(&read(CSV)));
+        let cut = try_read(&file[..file.len() - 9], &ReadOptions::default()).unwrap_err();
+        assert!(cut.detail.contains("cut short"), "{cut}");
+    }
+}
+
+#[test]
+fn arff_has_the_types_that_it_declares() {
+    let head = "% By Doe, Roe\n@RELATION demo\n@attribute 'sepal length' REAL\n@attribute grade{1,2,'a, b'}\n@attribute note string\n@attribute day date 'yyyy-MM-dd'\n\n@data\n";
+    let names = ["sepal length", "grade", "note", "day"];
+    let full = "1.125,2,'it\\'s',2024-01-31\n% Later\n?, 'a, b', '?', ? % gaps\n";
+    let expected = json!([names, [1.125, "2", "it's", "2024-01-31"], [null, "a, b", "?", null]]);
+    check(&format!("{head}{full}"), &expected, &[]);
+    let sparse = "{0 3, 3 2024-01-31}\n{1 2, 2 \"x y\"}, {5}\n";
+    let expected = json!([names, [3, "1", null, "2024-01-31"], [0, "2", "x y", null]]);
+    check(&format!("{head}{sparse}"), &expected, &["ignored_weights"]);
+    for (rows, code) in [
+        ("1,2\n", "ragged_row"),
+        ("x,2,a,?\n", "invalid_arff"),
+        ("{9 1}\n", "invalid_arff"),
+        ("{0 1", "invalid_arff"),
+        ("1,'2\n", "unclosed_quote"),
+    ] {
+        let error = try_read(format!("{head}{rows}"), &ReadOptions::default()).unwrap_err();
+        assert!(error.code == code && error.detail.contains("line 9"), "{error:?}");
+    }
+}
+
+#[test]
+fn libsvm_is_a_label_and_numbers_that_are_otherwise_zero() {
+    let expected =
+        json!([["x1", "x2", "x3", "y"], [0.125, 0, 2, 1], [0, 0, -0.5, -1], [0, 0, 0, -1]]);
+    let file = "# made up\n+1 1:0.125 3:2 # first\n-1 3:-5e-1\n-1\n";
+    check(file, &expected, &[]);
+    let options = ReadOptions { expected: vec![read(file).table.reading(2)], ..Default::default() };
+    assert_eq!(contents(&try_read("0 1:4.5\n", &options).unwrap())[1], json!([4.5, 0, 0, 0]));
+    assert_eq!(read("1 09:30 17:45\n2 10:15 18:00\n").format.kind, "csv");
+    assert_eq!(
+        try_read("1,2 1:0.5\n", &ReadOptions::default()).unwrap_err().code,
+        "invalid_libsvm"
+    );
 }

@@ -1,6 +1,7 @@
 //! Image sets. `tests/fixtures/make_images.py` wrote the files.
 
 use fitwell_dataset::{PixelFormat, Table, png};
+use image::{DynamicImage, ImageBuffer, ImageFormat, Luma, Rgba};
 
 use super::*;
 
@@ -137,7 +138,7 @@ fn a_model_gets_its_own_shape_in_the_order_of_the_zip() {
 
 #[test]
 fn large_images_are_scaled_down_and_survive_storing() {
-    let parsed = read(png([100, 400, 1], &[77; 40_000]));
+    let parsed = read(zip(&[("a/1.png", &png([100, 400, 1], &[77; 40_000]))]));
     let mut file = tempfile::NamedTempFile::new().unwrap();
     parsed.table.save(&mut file).unwrap();
     let stored = Table::open(file.path()).unwrap();
@@ -150,7 +151,8 @@ fn large_images_are_scaled_down_and_survive_storing() {
 
 #[test]
 fn a_thin_image_costs_no_more_than_its_pixels() {
-    let expected = vec![read(png([128, 128, 1], &[0; 128 * 128])).table.reading(0)];
+    let expected =
+        vec![read(zip(&[("a/1.png", &png([128, 128, 1], &[0; 128 * 128]))])).table.reading(0)];
     let options = ReadOptions { expected, ..ReadOptions::default() };
     let thin = |width| try_read(png([1, width, 1], &vec![5; width]), &options);
     assert_eq!(pixels(&thin(60_000).unwrap().table, 0), [5; 128 * 128]);
@@ -187,4 +189,102 @@ fn a_wild_pixel_does_not_flatten_the_others() {
     };
     assert_eq!([range(&[200.0]), range(&[-9999.0, 9999.0])], [[0.0, 1.0]; 2]);
     assert_eq!([range(&[3.0]), range(&[9999.0; 50])], [[0.0, 3.0], [0.0, 9999.0]]);
+}
+
+fn saved(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
+    let mut file = std::io::Cursor::new(Vec::new());
+    image.into().write_to(&mut file, format).unwrap();
+    file.into_inner()
+}
+
+/// The pixels of `file` for a model of `set`, and for one that 0.1.0 trained on bytes.
+fn as_predicted(set: &Parsed, file: &[u8]) -> [Vec<u8>; 2] {
+    let mut old = json!(set.table.reading(0));
+    old["notation"]["pixels"]["range"] = json!([0, 255]);
+    old.as_object_mut().unwrap().remove("revision");
+    [set.table.reading(0), serde_json::from_value(old).unwrap()].map(|reading| {
+        let options = ReadOptions { expected: vec![reading], ..ReadOptions::default() };
+        pixels(&try_read(file, &options).unwrap().table, 0)
+    })
+}
+
+#[test]
+fn sixteen_bits_keep_the_contrast_of_the_values_that_they_use() {
+    let scan = |values: [u16; 2]| {
+        saved(
+            ImageBuffer::<Luma<u16>, _>::from_raw(2, 1, values.to_vec()).unwrap(),
+            ImageFormat::Png,
+        )
+    };
+    let set = read(zip(&[("a/1.png", &scan([1000, 1020])), ("b/1.png", &scan([1100, 1255]))]));
+    assert_eq!([0, 1].map(|row| pixels(&set.table, row)), [[0, 20], [100, 255]]);
+    assert_eq!(as_predicted(&set, &scan([1028, 1100])), [[28, 100], [4, 4]]);
+}
+
+#[test]
+fn a_white_drawing_on_nothing_shows() {
+    let drawing = |shade| {
+        saved(
+            ImageBuffer::from_fn(2, 1, |x, _| Rgba([shade, shade, shade, 255 * x as u8])),
+            ImageFormat::Png,
+        )
+    };
+    let set = read(zip(&[("a/1.png", &drawing(255)), ("b/1.png", &drawing(0))]));
+    let (on_black, on_white) = (vec![0, 0, 0, 255, 255, 255], vec![255, 255, 255, 0, 0, 0]);
+    assert_eq!([0, 1].map(|row| pixels(&set.table, row)), [on_black.clone(), on_white]);
+    assert_eq!(as_predicted(&set, &drawing(255)), [on_black, vec![255; 6]]);
+}
+
+#[test]
+fn a_jpeg_that_is_cut_short_is_left_out_and_one_with_a_trailer_is_not() {
+    let whole =
+        saved(ImageBuffer::from_fn(64, 64, |x, y| Luma([(x * y * 37) as u8])), ImageFormat::Jpeg);
+    let (cut, longer) = (&whole[..whole.len() / 2], [&whole[..], b"a video"].concat());
+    let parsed = read(zip(&[("a/1.jpg", &whole), ("a/2.jpg", cut), ("b/3.jpg", &longer)]));
+    assert_eq!(column(&parsed, "file"), ["a/1.jpg", "b/3.jpg"]);
+    assert!(detail(&parsed, "unreadable_images").contains("`a/2.jpg` (it is cut short)"));
+}
+
+#[test]
+fn a_table_in_the_zip_gives_the_labels() {
+    let dot = png([1, 1, 1], &[9]);
+    let with_tables = |images: &[&str], tables: &[(&str, &str)]| {
+        let images = images.iter().map(|&path| (path, &dot[..]));
+        zip(&images
+            .chain(tables.iter().map(|&(name, text)| (name, text.as_bytes())))
+            .collect::<Vec<_>>())
+    };
+    let images = ["test/1.png", "train/1.png", "train/2.png", "train/3.png"];
+    for train in [
+        "id,label\n1.png,cat\n2.png,dog\n3.png,cat\n",
+        "id,breed\n3,cat\n2,dog\n1,cat\n",
+        "width,path,class\n1,data\\train\\1.png,cat\n1,data\\train\\2.png,dog\n1,data\\train\\3.png,cat\n",
+        "id,cat,dog\n1,1,0\n2,0,1\n3,1,0\n",
+    ] {
+        let tables = [
+            ("train.csv", train),
+            ("test.csv", "id\n1\n"),
+            ("sample_submission.csv", "id,label\n1,dog\n"),
+        ];
+        let parsed = read(with_tables(&images, &tables));
+        assert_eq!(column(&parsed, "label"), ["", "cat", "dog", "cat"], "{train}");
+        assert_eq!(parsed.table.position("split"), None);
+    }
+    let both = [("train.csv", "id,y\n1,0.5\n2,1\n3,2\n"), ("test.csv", "id,y\n1,4\n")];
+    let parsed = read(with_tables(&images, &both));
+    assert_eq!(*parsed.table.numbers(1).unwrap(), [4.0, 0.5, 1.0, 2.0]);
+    assert_eq!(column(&parsed, "split"), ["test", "train", "train", "train"]);
+
+    let notes = [("notes.csv", "file,age,town\n1.png,3,Rome\n2.png,4,Oslo\n3.png,5,Rome\n")];
+    let flat = with_tables(&images[1..], &notes);
+    assert_eq!(
+        try_read(&flat, &ReadOptions::default()).unwrap_err().field.unwrap(),
+        "label_column"
+    );
+    let chosen = try_read(&flat, &options(json!({"label_column": "town"}))).unwrap();
+    assert_eq!(column(&chosen, "label"), ["Rome", "Oslo", "Rome"]);
+    let in_folders = read(with_tables(&["cat/1.png", "cat/2.png", "dog/3.png"], &notes));
+    assert_eq!(column(&in_folders, "label"), ["cat", "cat", "dog"]);
+    let twice = with_tables(&images[1..], &[("a.csv", "id,label\n1,cat\n1,dog\n2,cat\n3,dog\n")]);
+    assert_eq!(try_read(twice, &ReadOptions::default()).unwrap_err().code, "ambiguous_labels");
 }

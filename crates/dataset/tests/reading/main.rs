@@ -1,15 +1,19 @@
 //! Files as people have them, through the crate's public functions.
 
 mod cells;
+mod codes;
 mod dialects;
 mod formats;
+mod headings;
 mod images;
 mod large;
 mod layout;
+mod notations;
 mod predicting;
 mod properties;
 mod refusals;
 mod storing;
+mod typed;
 
 use fitwell_dataset::{ColumnType, Error, Limits, Parsed, ReadOptions, read_bytes};
 use serde_json::{Value, json};
@@ -82,7 +86,7 @@ fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     writer.finish().unwrap().into_inner()
 }
 
-/// A file that `tests/fixtures/make.py` wrote with pandas, polars, openpyxl or NumPy.
+/// A file that a script in `tests/fixtures` wrote with pandas, polars, openpyxl or the like.
 fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }

@@ -96,9 +96,18 @@ fn no_row_loses_its_place() {
         rows(&used, "k,x\n,\ngood,1\n,\n\naverage,2\n\n"),
         json!([null, "good", null, "average"])
     );
-    assert_eq!(rows(&used, "k,x\ngood,1\npoor,3\nTotal,4\n"), json!(["good", "poor"]));
+    assert_eq!(rows(&used, "k,x\ngood,1\npoor,3\nTotal,4\n"), json!(["good", "poor", "Total"]));
+    assert_eq!(rows(&used, "k,x\ngood,1\n\nSource: the shop\n"), json!(["good"]));
+    assert_eq!(rows(&used, "k,x\n,none yet\ngood,1\npoor,2\n"), json!([null, "good", "poor"]));
     let padded = format!("k,x\ngood,1\n{}", ",\n".repeat(500_000));
-    assert_eq!(first_column(&read_as(training, &used, &padded)), json!(["good"]));
+    assert_eq!(read_as(training, &used, &padded).table.rows(), 500_001);
+    let odd = "k,x,z\ngood,1,2\nNew York\n# a,\nk,x,z\npoor,3,4\ngood,5,6\n,,\nThe last of all\n";
+    let parsed = read_as(training, &used, odd);
+    assert_eq!(
+        first_column(&parsed),
+        json!(["good", "New York", "# a", "k", "poor", "good", null, "The last of all"])
+    );
+    assert!(detail(&parsed, "doubtful_rows").ends_with("line 3, line 4, line 5, line 9."));
     assert_eq!(rows(&used[1..], "x\n1\n\n3\n\n"), json!([1, null, 3]));
 }
 

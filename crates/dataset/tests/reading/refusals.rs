@@ -49,7 +49,22 @@ fn an_ambiguous_file_is_refused_with_the_option_that_settles_it() {
 
 #[test]
 fn other_kinds_of_file_are_named() {
-    check_refusal(b"\x89PNG\r\n\x1a\n", "damaged_file", "no image can be read");
+    check_refusal(fitwell_dataset::png([1, 1, 1], &[0]), "unsupported_format", "a single image");
+    check_refusal("<stata_dta><header><release>118", "unsupported_format", "Stata");
+    check_refusal(b"\x72\x02\x01\0\x02\0", "unsupported_format", "Stata");
+    check_refusal(
+        [&[0; 12][..], b"\xc2\xea\x81\x60SAS FILE"].concat(),
+        "unsupported_format",
+        "SAS",
+    );
+    check_refusal("$FL2@(#) SPSS DATA FILE", "unsupported_format", "SPSS");
+    check_refusal(gzip(b"X\n\0\0\0\x03"), "unsupported_format", "R's own");
+    let letter = "Dear all,\n\nThank you for the figures that you sent, which came on Monday.\nWe will look at them this week and write again.\n\nYours,\nThe office\n";
+    check_refusal(letter, "unsupported_format", "running text");
+    assert_eq!(try_read(letter, &options(json!({"delimiter": "none"}))).unwrap().table.rows(), 4);
+    let reviews =
+        "stars, text\n5, it was the best that we have had\n1, we will not be coming here again\n";
+    assert_eq!(read(reviews).table.rows(), 2);
     check_refusal(b"GIF89a", "unsupported_format", "a GIF");
     check_refusal("<!DOCTYPE html>\n<p>a,b</p>", "unsupported_format", "a web page");
     check_refusal(b"a\0,\0b\0\n\x001\0,\x002\0\n\0", "unsupported_format", "encoding=utf-16le");
@@ -72,7 +87,7 @@ fn a_file_cut_short_is_damaged() {
         fixture("report.xlsx"),
         fixture("rows.npz"),
     ] {
-        check_refusal(&file[..file.len() - 9], "damaged_file", "cannot be read");
+        check_refusal(&file[..file.len() - 9], "damaged_file", "the file is cut short");
     }
 }
 
@@ -91,7 +106,9 @@ fn a_deeply_nested_parquet_schema_does_not_overflow_the_stack() {
 
 #[test]
 fn a_bad_option_is_named() {
-    for field in ["delimiter", "decimal", "encoding", "date_format", "sheet"] {
+    for field in
+        ["delimiter", "decimal", "encoding", "date_format", "time_zone", "missing_codes", "sheet"]
+    {
         let error =
             try_read(fixture("report.xlsx"), &options(json!({field: "nonsense"}))).unwrap_err();
         assert_eq!(error.field.unwrap(), field);
@@ -108,9 +125,12 @@ fn each_limit_holds_for_each_format() {
         }
     };
     let csv = b"a,b,c\ncat,2,3\ndog,5,6\n";
-    let [xlsx, parquet, npz, json] =
-        ["report.xlsx", "pandas.parquet", "rows.npz", "pandas.jsonl"].map(fixture);
-    let all = [csv.to_vec(), xlsx.clone(), parquet.clone(), npz.clone(), json];
+    let [xlsx, parquet, npz, json, xls, ods] =
+        ["report.xlsx", "pandas.parquet", "rows.npz", "pandas.jsonl", "regions.xls", "regions.ods"]
+            .map(fixture);
+    let arff = b"@relation r\n@attribute a {cat,dog}\n@attribute b real\n@attribute c real\n@data\ncat,1,2\ndog,3,4\n";
+    let all =
+        [csv.to_vec(), xlsx.clone(), parquet.clone(), npz.clone(), json, xls, ods, arff.to_vec()];
     let roomy = Limits::default;
     check_limit(Limits { columns: 2, ..roomy() }, "too_many_columns", &all);
     check_limit(Limits { cell_bytes: 2, ..roomy() }, "cell_too_long", &all);
@@ -131,4 +151,12 @@ fn an_endless_line_is_refused_by_its_cause() {
         .code
     };
     assert_eq!([refusal("x"), refusal("1,")], ["cell_too_long", "too_many_columns"]);
+}
+
+#[test]
+fn a_workbook_that_repeats_a_cell_a_billion_times_is_refused_before_it_is_held() {
+    let content = r#"<office:document-content><table:table table:name="a"><table:table-row table:number-rows-repeated="1000000"><table:table-cell table:number-columns-repeated="1000" office:value-type="float" office:value="1"/></table:table-row></table:table></office:document-content>"#;
+    let kind = b"application/vnd.oasis.opendocument.spreadsheet";
+    let file = zip(&[("mimetype", kind), ("content.xml", content.as_bytes())]);
+    assert_eq!(try_read(file, &ReadOptions::default()).unwrap_err().code, "table_too_large");
 }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use memchr::{memchr, memrchr2};
 
 use super::split::{Delimiter, Record, Splitter, count_lines};
+use crate::format::text::LINE_BYTES;
 use crate::{Error, Limits};
 
 /// The first chunk is read as text and settles the layout, so it is small; but it has this many
@@ -14,8 +15,6 @@ const FIRST_CHUNK_LINES: u64 = 64;
 const CHUNK_BYTES: usize = 1 << 19;
 /// The last chunk has at least this much, so that the footnotes are all in it.
 const TAIL_BYTES: usize = 1 << 16;
-/// The longest record, unless the limit on a cell asks for more.
-const RECORD_BYTES: usize = 16 << 20;
 
 pub struct Chunk {
     pub text: String,
@@ -52,7 +51,7 @@ impl<'a, R: Read> Chunks<'a, R> {
         chunks.fill()?;
         while !chunks.is_drained
             && count_lines(chunks.front()) < FIRST_CHUNK_LINES
-            && chunks.target_bytes < RECORD_BYTES
+            && chunks.target_bytes < LINE_BYTES
         {
             chunks.target_bytes *= 2;
             chunks.fill()?;
@@ -67,8 +66,8 @@ impl<'a, R: Read> Chunks<'a, R> {
         valid_start(&front[..end.unwrap_or(front.len())])
     }
 
-    /// Drops a first line that is no part of the table, but keeps its place in the numbering.
-    pub fn skip_line(&mut self, bytes: usize) {
+    /// Drops first lines that are no part of the table, but keeps their places in the numbering.
+    pub fn skip_lines(&mut self, bytes: usize) {
         self.line += count_lines(&self.pending[..bytes]);
         self.pending.drain(..bytes);
     }
@@ -94,7 +93,7 @@ impl<'a, R: Read> Chunks<'a, R> {
                 break self.pending.len();
             }
             let is_overlong =
-                self.target_bytes >= RECORD_BYTES.max(self.limits.cell_bytes.saturating_mul(2));
+                self.target_bytes >= LINE_BYTES.max(self.limits.cell_bytes.saturating_mul(2));
             match self.last_record_end(is_overlong) {
                 0 if is_overlong => return Err(self.refuse_record()),
                 0 => self.target_bytes *= 2,
@@ -147,13 +146,7 @@ impl<'a, R: Read> Chunks<'a, R> {
         let checked = record
             .check_lengths(self.limits, "line")
             .and(self.limits.check_columns(record.cells.len()));
-        checked.err().unwrap_or_else(|| {
-            let detail = format!(
-                "line {} is longer than the limit of {} bytes",
-                self.line, self.target_bytes
-            );
-            Error::too_large("line_too_long", detail)
-        })
+        checked.err().unwrap_or_else(|| Error::line_too_long(self.line, self.target_bytes))
     }
 }
 

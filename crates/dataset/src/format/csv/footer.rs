@@ -2,9 +2,10 @@
 
 use foldhash::HashSet;
 
-use super::header::Kind;
+use super::sample::Kind;
 use super::split::Record;
 use crate::Reading;
+use crate::cell::label::TOTALS;
 use crate::cell::number::{self, Decimal};
 use crate::grid::Repair;
 
@@ -34,21 +35,6 @@ const NOTE_STARTS: &[&str] = &[
     "†",
     "#",
     "```",
-];
-
-const TOTALS: &[&str] = &[
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "summe",
-    "gesamt",
-    "insgesamt",
-    "totale",
-    "totaal",
-    "average",
-    "合计",
-    "合計",
 ];
 
 /// The records at the end of `tail` that are no rows: for each, from the first, what it is.
@@ -113,7 +99,7 @@ fn could_be_note(record: &Record, kinds: &[Kind]) -> bool {
 
 fn is_total(record: &Record) -> bool {
     let label = record.filled().next().map(|(_, cell)| cell.trim_end_matches(':').to_lowercase());
-    label.is_some_and(|label| TOTALS.contains(&label.as_str()))
+    label.is_some_and(|label| TOTALS.contains(&label.trim_start_matches("grand ")))
         && record.filled().skip(1).all(|(_, cell)| Kind::of(cell) != Kind::Word)
 }
 
@@ -137,7 +123,7 @@ fn is_one_more_row(record: &Record, column: usize, rows: &[Record]) -> bool {
     are_words && rows.len() < SURE_ROWS && labels.len() * 2 <= rows.len() && is_off_a_mean
 }
 
-fn starts_like_note(record: &Record) -> bool {
+pub fn starts_like_note(record: &Record) -> bool {
     let first = record.filled().next().map_or(String::new(), |(_, cell)| cell.to_lowercase());
     let is_whole_word =
         |rest: &str| !rest.trim_start_matches('s').starts_with(char::is_alphanumeric);

@@ -4,22 +4,26 @@ mod chunks;
 mod footer;
 mod header;
 mod rows;
+mod sample;
 mod sniff;
 mod split;
+mod subtotals;
 
 use std::cell::Cell;
 use std::io::Read;
 
 use chunks::{Chunk, Chunks};
 use foldhash::HashSet;
-use header::{Kind, Top};
+use header::Top;
 use rows::Rows;
+use sample::Kind;
 pub use split::Delimiter;
 use split::{Record, Splitter};
 
 use super::input::Input;
 use super::parallel;
 use super::text::TextInput;
+use crate::cell::label::is_blank;
 use crate::grid::names::{name_by_position, name_columns};
 use crate::grid::{Custom, Grid, Repair};
 use crate::options::Settings;
@@ -34,10 +38,16 @@ pub fn read(text: &TextInput, settings: &Settings) -> Result<Parsed, Error> {
 }
 
 /// A sheet that was written out with tabs, one line to a row, none wider than `width`.
-pub fn read_sheet(text: &Input, width: usize, settings: &Settings) -> Result<Parsed, Error> {
+pub fn read_sheet(
+    text: &Input,
+    width: usize,
+    total_rows: &[u64],
+    settings: &Settings,
+) -> Result<Parsed, Error> {
     let settings = Settings {
         delimiter: Some(Delimiter::Byte(b'\t')),
         sheet_width: Some(width),
+        total_rows,
         ..settings.clone()
     };
     let mut parsed = read_from(|| Ok(text.at(0)), text.len(), &settings)?;
@@ -51,12 +61,12 @@ fn read_from<R: Read + Send>(
     settings: &Settings,
 ) -> Result<Parsed, Error> {
     let found = Cell::new((Delimiter::None, false));
-    let mut parsed = infer::read_table(settings, Format::of("csv"), |keep_as_text| {
+    let mut grid = infer::scan_until_sure(|keep_as_text| {
         let mut chunks = Chunks::new(open()?, settings.limits)?;
         let declared = sniff::declared(chunks.preview());
-        if let Some((_, bytes)) = declared {
-            chunks.skip_line(bytes);
-        }
+        let above =
+            settings.header_line.map(|line| start_of_line(chunks.preview(), line)).transpose()?;
+        chunks.skip_lines(above.unwrap_or(0).max(declared.map_or(0, |(_, bytes)| bytes)));
         chunks.delimiter = (settings.delimiter.or(declared.map(|(delimiter, _)| delimiter)))
             .unwrap_or_else(|| sniff::detect(chunks.preview(), settings.limits.columns));
 
@@ -79,11 +89,33 @@ fn read_from<R: Read + Send>(
             let mut part = pattern.sibling(capacity);
             rows.read(&chunk, &mut part).map(|()| part)
         })
-        .map(Grid::without_empty_tail)
     })?;
+    if !settings.is_predicting() {
+        let subtotals = subtotals::find(&grid);
+        if !subtotals.is_empty() {
+            grid.skip_rows(&subtotals, Repair::Total);
+        }
+    }
+    let mut parsed = infer::finish(grid, settings, Format::of("csv"))?;
     let (delimiter, has_header) = found.get();
     (parsed.format.delimiter, parsed.format.header) = (Some(delimiter.name()), Some(has_header));
     Ok(parsed)
+}
+
+/// Where the line that `header_line` names begins.
+fn start_of_line(text: &str, line: u64) -> Result<usize, Error> {
+    let mut ends =
+        text.match_indices(['\r', '\n']).filter(|&(at, _)| !text[at..].starts_with("\r\n"));
+    let start = if line == 1 { Some(0) } else { ends.nth(line as usize - 2).map(|(at, _)| at + 1) };
+    let is_filled = |&start: &usize| {
+        text[start..].split(['\r', '\n']).next().is_some_and(|line| !is_blank(line))
+    };
+    start.filter(is_filled).ok_or_else(|| {
+        let detail = format!(
+            "`header_line` is {line}, but that line is empty, or not within the first 128 KiB"
+        );
+        Error::invalid("invalid_option", detail).on("header_line")
+    })
 }
 
 fn empty_file() -> Error {
@@ -94,7 +126,7 @@ fn empty_file() -> Error {
 fn lay_out<'a>(
     chunk: &Chunk,
     delimiter: Delimiter,
-    settings: &Settings<'a>,
+    settings: &'a Settings<'a>,
 ) -> Result<(Grid, Rows<'a>), Error> {
     let limits = settings.limits;
     let place = if settings.is_sheet() { "row" } else { "line" };
@@ -109,17 +141,23 @@ fn lay_out<'a>(
     }
     let top = header::find(&records, settings).ok_or_else(empty_file)?;
     let header = top.header.map(|at| &records[at]);
-    let names = match header {
+    let mut names = match header {
         Some(header) => {
             header.check_quotes()?;
-            name_columns(
-                &headings(header, &records[top.first_row..], &top, delimiter),
-                settings.expected,
-            )
+            match &top.joined {
+                Some((_, names)) => name_columns(names, settings.expected),
+                None => name_columns(
+                    &headings(header, chunk, &records[top.first_row..], &top, delimiter),
+                    settings.expected,
+                ),
+            }
         }
         None => name_by_position(top.width.max(records[top.first_row].extent()), settings.expected),
     };
     limits.check_columns(names.len())?;
+    let has_subheading =
+        top.header.is_some_and(|header| top.first_row > header + 1) || top.joined.is_some();
+    names.iter_mut().for_each(|name| name.declared.has_subheading = has_subheading);
 
     let mut grid = Grid::new(names, place);
     grid.custom = match delimiter {
@@ -131,13 +169,16 @@ fn lay_out<'a>(
         record.check_lengths(limits, place)?;
         match top.header {
             Some(header) if at == header => {}
+            _ if top.joined.as_ref().is_some_and(|&(other, _)| other == at) => {
+                grid.repairs.add(Repair::JoinedHeader, record.line)
+            }
             _ if record.is_blank() => grid.repairs.add(Repair::Empty, record.line),
             Some(header) if at > header => grid.repairs.add(Repair::SecondHeader, record.line),
             _ => grid.repairs.add(Repair::Title, record.line),
         }
     }
     let first_line = records[..top.first_row].last().map_or(0, |above| above.line + 1);
-    if header.is_none() && settings.header.is_none() && settings.expected.is_empty() {
+    if header.is_none() && settings.header.is_none() && !settings.is_predicting() {
         let line = records[top.first_row].line;
         let detail = format!(
             "The first row ({place} {line}) looks like data, so the columns are named `column_1`, `column_2` and so on; if it holds their names, set `header=true`."
@@ -156,6 +197,10 @@ fn lay_out<'a>(
     }
     let mut kinds = top.kinds;
     kinds.resize(grid.columns.len(), Kind::Missing);
+    let header_text =
+        header.map_or("", |header| chunk.text[header.start..header.end].trim_end()).to_owned();
+    let titles = records[..top.header.unwrap_or(0)].iter().map(|title| title.cell(0).to_owned());
+    let titles = titles.filter(|title| !title.is_empty()).collect();
     let header = header
         .iter()
         .flat_map(|header| header.filled())
@@ -167,11 +212,12 @@ fn lay_out<'a>(
             delimiter,
             kinds,
             header,
+            header_text,
+            titles,
+            first_labels: top.first_labels,
             first_line,
-            is_sheet: settings.is_sheet(),
-            expected: settings.expected,
             has_leftovers,
-            limits,
+            settings,
         },
     ))
 }
@@ -205,11 +251,23 @@ fn top_records<'c>(
 /// The header's cells, one for each column.
 fn headings<'r>(
     header: &'r Record,
+    chunk: &'r Chunk,
     rows: &[Record],
     top: &Top,
     delimiter: Delimiter,
 ) -> Vec<&'r str> {
     let mut headings: Vec<&str> = header.cells.iter().map(|cell| cell.trim()).collect();
+    // Tabs between the names and spaces between the values: then a name may hold a space.
+    let by_tabs = chunk.text[header.start..header.end]
+        .trim()
+        .split('\t')
+        .map(|name| name.trim().trim_matches('"'));
+    if delimiter == Delimiter::Spaces
+        && headings.len() > top.width
+        && by_tabs.clone().count() == top.width
+    {
+        headings = by_tabs.collect();
+    }
     // numpy.savetxt writes its header as a comment.
     if delimiter == Delimiter::Spaces && headings[0] == "#" && headings.len() == top.width + 1 {
         headings.remove(0);

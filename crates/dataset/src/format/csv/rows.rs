@@ -2,13 +2,21 @@
 
 use std::collections::VecDeque;
 
+use foldhash::HashSet;
+use memchr::memmem;
+
 use super::chunks::Chunk;
 use super::footer;
-use super::header::Kind;
+use super::sample::Kind;
 use super::split::{Delimiter, Record, Splitter};
+use crate::Error;
+use crate::cell::label::is_blank;
 use crate::error::counted;
 use crate::grid::{Grid, Repair};
-use crate::{Error, Limits, Reading};
+use crate::options::Settings;
+
+/// So many lines above a repeat of the header may be its titles.
+const MOST_TITLES: usize = 6;
 
 /// What the top of the file settled about all its rows.
 pub struct Rows<'a> {
@@ -17,31 +25,58 @@ pub struct Rows<'a> {
     pub kinds: Vec<Kind>,
     /// The header's filled cells, to know it when it comes again.
     pub header: Vec<(usize, String)>,
+    /// Its line as it is written, and the first cell of each title above it.
+    pub header_text: String,
+    pub titles: HashSet<String>,
+    /// The labels of the first column, if it has no others.
+    pub first_labels: Option<HashSet<String>>,
     pub first_line: u64,
-    /// A sheet's rows end at their last value, so a short one is no fault.
-    pub is_sheet: bool,
     /// Saving the file again under another delimiter left some of those at the end of each line.
     pub has_leftovers: bool,
-    /// The training columns, if the rows are to be predicted.
-    pub expected: &'a [Reading],
-    pub limits: &'a Limits,
+    pub settings: &'a Settings<'a>,
 }
 
 impl Rows<'_> {
+    /// Of a file to predict only empty lines and a footnote that says it is one are skipped: without
+    /// any other, predictions would stand beside the wrong rows.
     pub fn read(&self, chunk: &Chunk, grid: &mut Grid) -> Result<(), Error> {
         let footer = if chunk.is_last { self.footer(chunk) } else { Vec::new() };
-        let end = footer.first().map_or(chunk.text.len(), |(record, _)| record.start);
-        let mut splitter = self.splitter(chunk);
-        let mut record = Record::default();
+        let footer_start = footer.first().map_or(chunk.text.len(), |(record, _)| record.start);
+        let is_predicting = self.settings.is_predicting();
+        let first_note = footer.iter().find(|(_, repair)| *repair != Repair::Empty);
+        let keeps_footer = is_predicting
+            && !first_note.is_some_and(|(note, repair)| {
+                *repair == Repair::Footer && footer::starts_like_note(note)
+            });
+        let end = match keeps_footer && chunk.is_last {
+            true => chunk.text.trim_end_matches(['\r', '\n', ' ', '\0', '\u{1a}']).len(),
+            false => footer_start,
+        };
+        let titles = self.titles_of_blocks(&chunk.text);
+        let (mut splitter, mut record) = (self.splitter(chunk), Record::default());
         while splitter.at < end && splitter.read(&mut record) {
             if self.has_leftovers {
                 record.drop_leftovers();
             }
-            if record.line >= self.first_line {
-                self.add(&record, grid)?;
+            if record.line < self.first_line {
+                continue;
+            }
+            self.check(&record, grid)?;
+            let is_note = titles.binary_search(&record.start).is_ok()
+                || (record.start >= footer_start && !record.is_blank());
+            match is_note
+                .then_some(Repair::Note)
+                .or_else(|| self.reason_to_skip(&record, &chunk.text))
+            {
+                None => self.add(&record, grid)?,
+                Some(repair) if is_predicting && repair != Repair::Empty => {
+                    grid.repairs.add(Repair::Answered, record.line);
+                    self.add(&record, grid)?;
+                }
+                Some(repair) => grid.repairs.add(repair, record.line),
             }
         }
-        for (record, repair) in footer {
+        for (record, repair) in footer.into_iter().filter(|_| !keeps_footer) {
             // Bare line ends at the end of a file are not worth a word.
             if repair != Repair::Empty || record.cells.len() > 1 {
                 grid.repairs.add(repair, record.line);
@@ -50,8 +85,42 @@ impl Rows<'_> {
         Ok(())
     }
 
+    /// Where the lines start, in order, that stand above a repeat of the header and are no rows.
+    fn titles_of_blocks(&self, text: &str) -> Vec<usize> {
+        let is_title = |record: &Record| {
+            let in_values = || {
+                record
+                    .filled()
+                    .filter(|&(at, _)| self.kinds.get(at).is_some_and(|kind| kind.is_value()))
+            };
+            let has =
+                |wanted: &[Kind]| in_values().any(|(_, cell)| wanted.contains(&Kind::of(cell)));
+            let is_lone = record.filled().count() == 1 && self.kinds.len() > 2;
+            record.unclosed_quote.is_none()
+                && (self.titles.contains(record.cell(0))
+                    || ((is_lone || has(&[Kind::Word])) && !has(&[Kind::Number, Kind::Date])))
+        };
+        let mut starts = Vec::new();
+        let repeats =
+            (self.header.len() > 1).then(|| memmem::find_iter(text.as_bytes(), &self.header_text));
+        for repeat in repeats.into_iter().flatten().filter(|&at| text[..at].ends_with(['\r', '\n']))
+        {
+            let mut end = repeat;
+            for line in text[..repeat].split_inclusive(['\r', '\n']).rev().take(2 * MOST_TITLES) {
+                end -= line.len();
+                match Splitter::new(line, 0, self.delimiter, self.kinds.len()).next() {
+                    Some(record) if record.is_blank() => {}
+                    Some(record) if is_title(&record) => starts.push(end),
+                    _ => break,
+                }
+            }
+        }
+        starts.sort_unstable();
+        starts
+    }
+
     fn splitter<'c>(&self, chunk: &'c Chunk) -> Splitter<'c> {
-        Splitter::new(&chunk.text, chunk.first_line, self.delimiter, self.limits.columns)
+        Splitter::new(&chunk.text, chunk.first_line, self.delimiter, self.settings.limits.columns)
     }
 
     fn footer<'c>(&self, chunk: &'c Chunk) -> Vec<(Record<'c>, Repair)> {
@@ -68,24 +137,21 @@ impl Rows<'_> {
                 tail.push_back(std::mem::replace(&mut record, spare.unwrap_or_default()));
             }
         }
-        let repairs = footer::find(tail.make_contiguous(), &self.kinds, self.expected);
+        let repairs = footer::find(tail.make_contiguous(), &self.kinds, self.settings.expected);
         tail.drain(tail.len() - repairs.len()..).zip(repairs).collect()
     }
 
     #[inline]
+    fn check(&self, record: &Record, grid: &mut Grid) -> Result<(), Error> {
+        if record.end - record.start > self.settings.limits.cell_bytes {
+            record.check_lengths(self.settings.limits, grid.places.word)?;
+        }
+        if record.has_quotes { self.check_quotes(record, grid) } else { Ok(()) }
+    }
+
+    #[inline]
     fn add(&self, record: &Record, grid: &mut Grid) -> Result<(), Error> {
-        let width = self.kinds.len();
-        if record.end - record.start > self.limits.cell_bytes {
-            record.check_lengths(self.limits, grid.places.word)?;
-        }
-        if record.has_quotes {
-            self.check_quotes(record, grid)?;
-        }
-        if let Some(repair) = self.reason_to_skip(record) {
-            grid.repairs.add(repair, record.line);
-            return Ok(());
-        }
-        if record.cells.len() != width {
+        if record.cells.len() != self.kinds.len() {
             self.check_width(record, grid)?;
             grid.columns.iter_mut().skip(record.cells.len()).for_each(|column| column.push(""));
         }
@@ -93,19 +159,20 @@ impl Rows<'_> {
             column.push(cell);
         }
         grid.end_row(record.line);
-        let is_filler = !self.expected.is_empty() && !record.has_quotes && record.is_blank();
-        grid.empty_tail = if is_filler { grid.empty_tail + 1 } else { 0 };
         Ok(())
     }
 
-    fn reason_to_skip(&self, record: &Record) -> Option<Repair> {
-        let width = self.kinds.len();
+    /// `text` is the chunk that the record is from.
+    fn reason_to_skip(&self, record: &Record, text: &str) -> Option<Repair> {
+        let (width, is_sheet) = (self.kinds.len(), self.settings.is_sheet());
+        if self.settings.total_rows.binary_search(&record.line).is_ok() {
+            return Some(Repair::Total);
+        }
         if record.is_blank() {
             // In a file of one column, `""` is how a missing value is told from an empty line.
             let is_marked = width == 1 && record.has_quotes;
-            // Skipping it would set every later prediction beside the wrong row.
             let holds_a_place =
-                !self.expected.is_empty() && (record.cells.len() == width || self.is_sheet);
+                self.settings.is_predicting() && (record.cells.len() > 1 || width == 1 || is_sheet);
             return (!is_marked && !holds_a_place).then_some(Repair::Empty);
         }
         // Files joined end to end keep their byte order marks.
@@ -118,14 +185,27 @@ impl Rows<'_> {
         if !could_be_row && !self.header.is_empty() && self.header.iter().all(is_name) {
             return Some(Repair::RepeatedHeader);
         }
-        if record.cells.len() == width {
-            return None;
-        }
-        let is_lone_text = record.cells.len() == 1 && Kind::of(record.cell(0)) == Kind::Word;
-        let is_heading = is_lone_text
+        let is_whole = record.cells.len() == width;
+        let is_remark = !is_whole && !is_sheet && record.is_comment();
+        let is_lone = width > 1 && record.cells.iter().skip(1).all(|cell| cell.is_empty());
+        (is_remark || (is_lone && self.is_heading(record, text))).then_some(Repair::Note)
+    }
+
+    /// Whether a record with only its first cell is a heading, rather than a row with no other value.
+    #[cold]
+    fn is_heading(&self, record: &Record, text: &str) -> bool {
+        let cell = record.cell(0);
+        let is_known = self.first_labels.as_ref().map(|labels| labels.contains(cell));
+        let is_undivided =
+            record.cells.len() == 1 && !self.settings.is_sheet() && cell.contains(' ');
+        let is_set_off = || {
+            let (before, after) = (&text[..record.start], &text[record.end..]);
+            before.lines().next_back().into_iter().chain(after.lines().next()).any(is_blank)
+        };
+        Kind::of(cell) == Kind::Word
             && (self.kinds[0].is_value()
-                || (!self.is_sheet && width > 2 && record.cell(0).contains(' ')));
-        (is_heading || (record.is_comment() && !self.is_sheet)).then_some(Repair::Note)
+                || (self.kinds.len() > 2
+                    && is_known.map_or_else(|| is_undivided || is_set_off(), |is_known| !is_known)))
     }
 
     fn check_quotes(&self, record: &Record, grid: &mut Grid) -> Result<(), Error> {
@@ -173,9 +253,9 @@ impl Rows<'_> {
     #[cold]
     fn check_width(&self, record: &Record, grid: &mut Grid) -> Result<(), Error> {
         let (cells, width) = (record.cells.len(), self.kinds.len());
-        self.limits.check_columns(cells)?;
+        self.settings.limits.check_columns(cells)?;
         // Short rows take more memory than their text, so the check after each chunk would be late.
-        self.limits.check_table(8 * (grid.rows * width) as u64)?;
+        self.settings.limits.check_table(8 * (grid.rows * width) as u64)?;
         let hint = match self.delimiter {
             _ if record.extent() > width => {
                 "a cell that holds the delimiter needs quotes around it"
@@ -184,7 +264,7 @@ impl Rows<'_> {
                 "between spaces, a missing value must be written, as NA"
             }
             _ => {
-                if cells < width && !self.is_sheet {
+                if cells < width && !self.settings.is_sheet() {
                     grid.repairs.add(Repair::Short, record.line);
                 }
                 return Ok(());

@@ -1,6 +1,6 @@
 //! Finds the delimiter: the one that gives rows of one width, and cells that look whole.
 
-use super::header::{Kind, commonest};
+use super::sample::{Kind, commonest};
 use super::split::{Delimiter, Record, Splitter};
 use crate::Error;
 
@@ -34,14 +34,16 @@ pub fn detect(text: &str, most_columns: usize) -> Delimiter {
         present.filter_map(|byte| try_out(Delimiter::Byte(byte))).filter(Trial::is_plausible);
     // Of equal scores the last wins: a comma is likelier to be inside a cell than the others are.
     let best = trials.max_by(|one, other| one.score().total_cmp(&other.score()));
-    let is_convincing = best
-        .as_ref()
-        .is_some_and(|best| best.whole > 0.6 && best.starts_divided && !best.has_spare_tabs);
+    let is_convincing = best.as_ref().is_some_and(|best| {
+        best.whole > 0.6 && best.starts_divided && !best.has_spare_tabs && !best.has_tabs_in_few
+    });
     let spaces =
         if is_convincing { None } else { try_out(Delimiter::Spaces).filter(Trial::is_plausible) };
     match (best, spaces) {
         (Some(best), Some(spaces)) if best.score() >= spaces.score() => best.delimiter,
-        (Some(best), Some(spaces)) if best.has_spare_tabs && spaces.width != best.width => {
+        (Some(best), Some(spaces))
+            if best.has_spare_tabs && spaces.width != best.width && spaces.regular < 1.0 =>
+        {
             best.delimiter
         }
         (_, Some(trial)) | (Some(trial), None) => trial.delimiter,
@@ -81,6 +83,8 @@ struct Trial {
     is_one_column: bool,
     /// Some rows were lined up with extra tabs.
     has_spare_tabs: bool,
+    /// Perhaps only the header has them.
+    has_tabs_in_few: bool,
 }
 
 impl Trial {
@@ -126,7 +130,9 @@ impl Trial {
                 && records.len() > 1
                 && records[1..].iter().all(is_one_value),
             has_spare_tabs: delimiter == Delimiter::Byte(b'\t')
-                && records.iter().any(|record| record.extent() > width),
+                && records.iter().skip(1).any(|record| record.extent() > width),
+            has_tabs_in_few: delimiter == Delimiter::Byte(b'\t')
+                && share(&|record| record.cells.len() == records[0].cells.len()) <= 0.5,
         })
     }
 

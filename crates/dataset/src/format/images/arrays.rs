@@ -3,9 +3,9 @@
 use npyz::{Deserialize, Order, TypeChar};
 
 use super::expected;
+use crate::format::Input;
 use crate::format::archive::Zip;
 use crate::format::npz::{self, damaged};
-use crate::format::{Input, unsupported};
 use crate::options::Settings;
 use crate::table::{LABEL_COLUMN, PixelFormat, Span};
 use crate::{Error, Format, Parsed, Values, Warning};
@@ -25,7 +25,7 @@ pub fn read(zip: &mut Zip, x: &Input, settings: &Settings) -> Result<Parsed, Err
             ([images, height, width, first], [0, 3, 1, 2])
         }
         ref shape => {
-            return Err(unsupported(&format!(
+            return Err(Error::unsupported(&format!(
                 "an .npz whose `x` has the shape {shape:?}; images are [n, height, width], with an \
                  axis of 1 or 3 channels last or second"
             )));
@@ -99,7 +99,9 @@ fn each_value(x: &Input, take: &mut dyn FnMut(&[f32])) -> Result<(), Error> {
         (TypeChar::Uint, 2) => pour(array, take, |value: u16| value.into()),
         (TypeChar::Uint, 4) => pour(array, take, |value: u32| value as f32),
         (TypeChar::Uint, 8) => pour(array, take, |value: u64| value as f32),
-        _ => Err(unsupported(&format!("an .npz whose `x` holds the type `{kind}`, not pixels"))),
+        _ => Err(Error::unsupported(&format!(
+            "an .npz whose `x` holds the type `{kind}`, not pixels"
+        ))),
     }
 }
 
@@ -139,25 +141,12 @@ fn labels(
         );
         return Err(Error::invalid("ragged_row", detail));
     }
-    if let [only] = table.columns() {
-        let numbers = table.numbers(0)?;
-        let is_quantity = only.kind == crate::ColumnType::Number
-            && numbers.iter().any(|value| value.is_finite() && value.fract() != 0.0);
-        return Ok(match is_quantity {
-            true => (Values::Number(numbers.into_owned()), warnings),
-            false => (Values::Category(table.labels(0)?.into_owned()), warnings),
-        });
+    if table.columns().len() == 1 {
+        return Ok((super::label_values(table.labels(0)?.into_owned()), warnings));
     }
-    let mut classes = vec![String::new(); rows];
-    for column in 0..table.columns().len() {
-        for (class, &value) in classes.iter_mut().zip(table.numbers(column)?.iter()) {
-            if value == 1.0 && class.is_empty() {
-                *class = column.to_string();
-            } else if value != 0.0 {
-                let what = "an .npz whose `y` has several columns that are not one-hot; save one label for each image";
-                return Err(unsupported(what));
-            }
-        }
-    }
-    Ok((Values::Category(classes.iter().collect()), Vec::new()))
+    let what =
+        "an .npz whose `y` has several columns that are not one-hot; save one label for each image";
+    let columns: Vec<usize> = (0..table.columns().len()).collect();
+    let classes = super::one_hot(&table, &columns, |column| column.to_string())?;
+    Ok((Values::Category(classes.ok_or_else(|| Error::unsupported(what))?), Vec::new()))
 }

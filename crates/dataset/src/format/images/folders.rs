@@ -14,6 +14,8 @@ pub struct Placement {
     /// If there are folders such as `train` and `test`. An image outside them has no side or label.
     pub sides: Option<Labels>,
     pub doubt: Option<Warning>,
+    /// A folder named `0.5` is a class, but such a label in a table is not.
+    pub may_be_quantity: bool,
 }
 
 /// The class is the outermost folder that is neither around all the others nor a side of a split.
@@ -36,6 +38,7 @@ pub fn place(paths: &[&str]) -> Placement {
         labels: rest.iter().map(|path| path.first().unwrap_or(&"")).collect(),
         sides: sides.filter(|sides: &Labels| sides.levels.len() > 1),
         doubt: doubt(&rest),
+        may_be_quantity: false,
     }
 }
 
@@ -68,7 +71,12 @@ fn is_split(paths: &[Folders]) -> bool {
 }
 
 fn side(path: Folders) -> Option<&'static str> {
-    path.first()?.split(|character: char| !character.is_ascii_alphabetic()).find_map(side_named)
+    side_in(path.first()?)
+}
+
+/// The side that a word of a name or a path stands for, as in `seg_train` or `data/test.csv`.
+pub fn side_in(name: &str) -> Option<&'static str> {
+    name.split(|character: char| !character.is_ascii_alphabetic()).find_map(side_named)
 }
 
 /// Turns `cat/train` into `train/cat`, if every class has only such folders.

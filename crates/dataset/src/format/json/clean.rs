@@ -58,14 +58,24 @@ fn cell<'a>(value: Scalar<'a>, reading: &Reading) -> Option<Cell<'a>> {
     Some(match (reading.kind, &reading.notation, value) {
         (_, _, Scalar::Null) => Cell::Missing,
         (ColumnType::Number, Notation::Number(format), value) if format.unit.is_empty() => {
-            match value {
-                Scalar::Integer(number) => Cell::Number(number as f64),
-                Scalar::Float(number) => Cell::Number(number),
+            let number = match value {
+                Scalar::Integer(number) => number as f64,
+                Scalar::Float(number) => number,
                 _ => return None,
+            };
+            if reading.missing_codes.contains(&number) {
+                Cell::Missing
+            } else {
+                Cell::Number(number)
             }
         }
         (ColumnType::Datetime, Notation::Date(format), Scalar::Text(text)) => {
-            Cell::Number(date::parse(&tidy(&text), format)?)
+            let time = date::read(&tidy(&text), format).filter(|time| !time.has_short_year)?;
+            Cell::Number(match (&reading.zone, time.offset_s) {
+                (Some(zone), None) => zone.rules()?.moment(time.clock_time),
+                (Some(_), Some(_)) | (None, None | Some(0)) => time.moment(),
+                (None, Some(_)) => return None,
+            })
         }
         (ColumnType::Category, Notation::Words | Notation::Number(_), Scalar::Integer(number)) => {
             Cell::Label(number.to_string().into())

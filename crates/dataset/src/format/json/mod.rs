@@ -41,7 +41,7 @@ pub fn is_json(start: &str) -> bool {
 }
 
 pub fn read(text: &TextInput, settings: &Settings) -> Result<Parsed, Error> {
-    infer::read_table(settings, Format::of("json"), |keep_as_text| {
+    let grid = infer::scan_until_sure(|keep_as_text| {
         if let Some(grid) = lines::scan(text, settings, keep_as_text) {
             return Ok(grid);
         }
@@ -51,7 +51,8 @@ pub fn read(text: &TextInput, settings: &Settings) -> Result<Parsed, Error> {
             None => scan(text, Role::Row, Records::new(settings, keep_as_text), settings)?
                 .ok_or_else(not_rows),
         }
-    })
+    })?;
+    infer::finish(grid, settings, Format::of("json"))
 }
 
 /// Reads with the first value in the given role. `None` if that was `Wrapper`, but it is a row.
@@ -71,6 +72,12 @@ fn scan(
         if let Err(cause) = reader.value(role).deserialize(&mut parser) {
             return Err(reader.failure.unwrap_or_else(|| match cause.is_io() {
                 true => io::Error::from(cause).into(),
+                false if cause.is_eof() => Error::invalid(
+                    "invalid_json",
+                    format!(
+                        "the file is cut short, inside the JSON that starts on line {first_line}"
+                    ),
+                ),
                 false => Error::invalid(
                     "invalid_json",
                     format!("the JSON that starts on line {first_line} is broken: {cause}"),

@@ -1,13 +1,12 @@
 //! Puts the values of JSON objects into a grid, a column for each key.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::cell::number::write_unambiguously;
-use crate::error::{counted, listed, quoted};
-use crate::grid::names::name_columns;
+use crate::error::{counted, quoted};
+use crate::grid::names::{DeclaredKind, name_columns};
 use crate::grid::{Column, Grid};
 use crate::options::Settings;
 use crate::table::{LARGEST_EXACT, Notation};
@@ -27,7 +26,8 @@ pub struct Records<'a> {
     positions: HashMap<String, usize>,
     /// Keys mostly come in one order, so the column after the last one is tried first.
     next: usize,
-    lists: BTreeSet<String>,
+    /// The columns that have a list.
+    lists: BTreeSet<usize>,
     /// By column, how many rows lack its key, and the first of them.
     absences: BTreeMap<usize, (usize, usize)>,
     scratch: String,
@@ -68,6 +68,11 @@ impl<'a> Records<'a> {
         has_no_news.then_some(self.grid)
     }
 
+    /// The longest list that is read.
+    pub fn most_items(&self) -> usize {
+        self.settings.limits.columns
+    }
+
     pub fn push_text(&mut self, text: &str, line: u64) -> Result<(), Error> {
         let at = self.column(line)?;
         self.grid.columns[at].push(text);
@@ -98,11 +103,13 @@ impl<'a> Records<'a> {
         Ok(())
     }
 
-    pub fn push_list(&mut self, line: u64) -> Result<(), Error> {
-        if !self.lists.contains(&self.path) {
-            self.lists.insert(self.path.clone());
-        }
-        self.push_text("", line)
+    /// `text` is the list in brackets.
+    pub fn push_list(&mut self, text: &str, line: u64) -> Result<(), Error> {
+        self.settings.limits.check_cell(text.len(), || format!("line {line}"))?;
+        let at = self.column(line)?;
+        self.lists.insert(at);
+        self.grid.columns[at].push(text);
+        Ok(())
     }
 
     /// The column of the current key, filled up to the current row.
@@ -142,7 +149,7 @@ impl<'a> Records<'a> {
     pub fn end_row(&mut self, line: u64) -> Result<(), Error> {
         self.grid.end_row(line);
         self.next = 0;
-        if self.grid.rows.is_multiple_of(256) {
+        if self.grid.rows.is_multiple_of(256) || !self.lists.is_empty() {
             self.grid.check_size(self.settings.limits)?;
         }
         if self.grid.rows == ROWS_BEFORE_TYPING {
@@ -166,11 +173,7 @@ impl<'a> Records<'a> {
     pub fn finish(mut self) -> Result<Grid, Error> {
         self.grid.check_size(self.settings.limits)?;
         self.square_off();
-        if !self.lists.is_empty() {
-            let mut detail = listed(self.lists.iter().map(|path| quoted(path)), self.lists.len());
-            _ = write!(detail, ": a list is no cell of a table, so these were read as missing.");
-            self.grid.warnings.push(Warning::new("nested_values", detail));
-        }
+        self.lists.iter().for_each(|&at| self.grid.names[at].declared.kind = DeclaredKind::Lists);
         let features: HashSet<&str> = self.settings.expected.iter().map(|one| &*one.name).collect();
         for (at, (count, first)) in self.absences {
             if let Some(name) = features.get(&*self.grid.names[at].text) {

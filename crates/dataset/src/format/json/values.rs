@@ -1,6 +1,6 @@
 //! Hands each value to the records as serde finds it, by what it is to the table.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
@@ -166,7 +166,12 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         match self.role {
             Role::Row => return self.refuse(),
-            Role::Cell => self.apply(|records, line| records.push_list(line))?,
+            Role::Cell => {
+                let text = list_of_numbers(&mut items, self.reader.records.most_items())?;
+                return self.apply(|records, line| {
+                    records.push_list(text.as_deref().unwrap_or("[…]"), line)
+                });
+            }
             Role::Member => {
                 let first = items.next_element_seed(self.reader.value(Role::FirstItem))?;
                 self.reader.found.has_empty_list |= first.is_none();
@@ -198,6 +203,72 @@ impl<'de> Visitor<'de> for Value<'_, '_, '_> {
                 self.apply(|records, _| records.end_row(first_line))
             }
         }
+    }
+}
+
+/// Reads all the items, and writes them in brackets if they are at most `most` numbers and nulls.
+fn list_of_numbers<'de, A: SeqAccess<'de>>(
+    items: &mut A,
+    most: usize,
+) -> Result<Option<String>, A::Error> {
+    let (mut text, mut count) = (Some("[".to_owned()), 0);
+    while let Some(Item(item)) = items.next_element()? {
+        count += 1;
+        match (&mut text, item) {
+            (Some(text), Some(number)) if count <= most => _ = write!(text, "{number:?} "),
+            _ => text = None,
+        }
+    }
+    Ok(text.map(|text| text + "]"))
+}
+
+/// An item of a list, if it is a number. Null is NaN.
+struct Item(Option<f64>);
+
+impl<'de> de::Deserialize<'de> for Item {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_any(Self(None))
+    }
+}
+
+impl<'de> Visitor<'de> for Item {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON value")
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Self, E> {
+        Ok(Self(Some(value)))
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self, E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self, E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Self, E> {
+        self.visit_f64(f64::NAN)
+    }
+
+    fn visit_bool<E: de::Error>(self, _: bool) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        // The stream has put `NaN` and `Infinity` in quotes.
+        Ok(Self(text.parse().ok().filter(|number: &f64| !number.is_finite())))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        IgnoredAny.visit_seq(items).map(|_| self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        IgnoredAny.visit_map(map).map(|_| self)
     }
 }
 
