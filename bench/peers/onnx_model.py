@@ -27,7 +27,10 @@ def feed(session: Any, frame: Any) -> dict[str, Any]:
         if described["type"] == "category":
             array = column.astype("str").to_numpy(object, na_value="")
         elif described["type"] == "datetime":
-            since_1970 = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+            times = pd.to_datetime(column)
+            if times.dt.tz is None:
+                times = times.dt.tz_localize(described.get("time_zone", "UTC"))
+            since_1970 = times - pd.Timestamp(0, tz="UTC")
             array = since_1970.dt.total_seconds().to_numpy()
         else:
             array = column.to_numpy("float64")

@@ -30,7 +30,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Args)]
 pub struct ReadOptions {
     /// How to read the file, where that cannot be told: delimiter=tab, decimal=comma, header=false,
-    /// encoding=latin1, date_format=dmy or sheet=NAME
+    /// header_line=3, encoding=latin1, date_format=dmy, time_zone=Asia/Tokyo, missing_codes=none,
+    /// label_column=NAME or sheet=NAME
     #[arg(long, value_name = "OPTION=VALUE", requires = "file")]
     read: Vec<String>,
 }

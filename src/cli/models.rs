@@ -39,6 +39,10 @@ pub struct Predict {
     #[arg(long, value_parser = finite, value_name = "P")]
     threshold: Option<f64>,
 
+    /// Write all text as it is, even what a spreadsheet would run as a formula
+    #[arg(long)]
+    exact: bool,
+
     /// Write to this file instead of standard output
     #[arg(long = "output", short = 'o', value_name = "FILE")]
     to: Option<PathBuf>,
@@ -59,7 +63,9 @@ impl Predict {
         }
         let input = self.reading.open(&self.file).await?;
         let keep = self.keep.iter().map(|columns| ("keep", columns.clone()));
-        let query = keep.chain(self.threshold.map(|p| ("threshold", p.to_string()))).collect();
+        let threshold = self.threshold.map(|p| ("threshold", p.to_string()));
+        let query =
+            keep.chain(threshold).chain(self.exact.then(|| ("exact", "true".to_owned()))).collect();
         let accept = if self.output.json { "application/json" } else { "text/csv" };
         let answer = self.destination.existing()?.with_client(async |client| {
             let route = format!("{}/predict", self.job.path(client).await?);

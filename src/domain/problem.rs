@@ -14,6 +14,9 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 /// An error, as in RFC 9457.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
+    /// A URI that names the title and the code.
+    #[serde(rename = "type", default, skip_serializing_if = "String::is_empty")]
+    pub kind: String,
     /// The HTTP status.
     pub status: u16,
     pub title: String,
@@ -37,13 +40,15 @@ impl Problem {
             408 => "Request timeout",
             409 => "Conflict",
             413 => "Too large",
+            415 => "Unsupported encoding",
             422 => "Invalid request",
             429 => "Too many requests",
             503 => "Unavailable",
             507 => "Out of space",
             _ => "Internal error",
         };
-        Self { status, title: title.into(), code: code.into(), field: None, detail: detail.into() }
+        let (kind, detail) = (kind_of(title, code), detail.into());
+        Self { kind, status, title: title.into(), code: code.into(), field: None, detail }
     }
 
     pub fn at(self, field: impl Into<String>) -> Self {
@@ -52,7 +57,11 @@ impl Problem {
 
     /// Says what was invalid. Other kinds of error keep their titles.
     pub fn titled(self, title: &str) -> Self {
-        if self.status == 422 { Self { title: title.into(), ..self } } else { self }
+        if self.status == 422 {
+            Self { kind: kind_of(title, &self.code), title: title.into(), ..self }
+        } else {
+            self
+        }
     }
 
     pub fn not_found(resource: &str, id: impl Display) -> Self {
@@ -103,6 +112,11 @@ impl Problem {
     pub fn is_transient(&self) -> bool {
         matches!(self.status, 503 | 507)
     }
+}
+
+/// A type has one title, and one code may come under several.
+fn kind_of(title: &str, code: &str) -> String {
+    format!("urn:fitwell:problem:{}:{code}", title.to_lowercase().replace(' ', "_"))
 }
 
 impl Display for Problem {

@@ -26,6 +26,7 @@ impl FromRequest<App> for JsonBody {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
+        check_encoding(&request, &[])?;
         let chunks = chunks(request.into_body(), app.client_timeout);
         let read = chunks.try_fold(Vec::new(), async |mut bytes, chunk| {
             if bytes.len() + chunk.len() > MAX_JSON_BYTES {
@@ -89,6 +90,11 @@ impl FromRequest<App> for FileBody {
         let content_type = request.headers().get(header::CONTENT_TYPE);
         let boundary =
             content_type.and_then(|value| multer::parse_boundary(value.to_str().ok()?).ok());
+        // The reader knows these by their bytes, and unpacks them within its limits.
+        check_encoding(
+            &request,
+            if boundary.is_none() { &["gzip", "x-gzip", "zstd"] } else { &[] },
+        )?;
         let mut spool = app.service.spool();
         spool.check_size(request.body().size_hint().lower())?;
 
@@ -104,6 +110,18 @@ impl FromRequest<App> for FileBody {
         }
         Ok(Self { upload: spool.finish().await?, name })
     }
+}
+
+fn check_encoding(request: &Request, accepted: &[&str]) -> Result<()> {
+    let given = request.headers().get_all(header::CONTENT_ENCODING).into_iter();
+    let codings = given.flat_map(|value| value.to_str().unwrap_or("?").split(','));
+    let is_read = |coding: &&str| {
+        ["", "identity"].iter().chain(accepted).any(|one| one.eq_ignore_ascii_case(coding))
+    };
+    codings.map(str::trim).find(|coding| !is_read(coding)).map_or(Ok(()), |coding| {
+        let detail = format!("a body in `{coding}` is not read here; only a file that is the whole body may be in `gzip` or `zstd`");
+        Err(Problem::new(415, "unsupported_encoding", detail).at("Content-Encoding"))
+    })
 }
 
 /// Spools the part `file`, and returns the name that the form gives it.

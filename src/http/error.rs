@@ -16,6 +16,7 @@ impl IntoResponse for Problem {
         let headers = response.headers_mut();
         match self.status {
             401 => headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            415 => headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity")),
             429 | 503 => headers.insert(header::RETRY_AFTER, RETRY_AFTER_S.into()),
             _ => None,
         };

@@ -25,10 +25,12 @@ pub fn router() -> OpenApiRouter<App> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Threshold {
+struct Answering {
     /// Of two classes, the probability from which the positive one is predicted.
     #[param(minimum = 0, maximum = 1)]
     threshold: Option<f64>,
+    /// In CSV, write all text as it is, even what a spreadsheet would run as a formula.
+    exact: Option<bool>,
 }
 
 /// Predict for new rows.
@@ -36,7 +38,7 @@ struct Threshold {
 /// The body is `{"rows": [...]}` or any file that an upload takes. Columns are matched by name, and
 /// extra ones are ignored. With `Accept: text/csv` the answer is CSV.
 #[utoipa::path(post, path = "/v1/jobs/{id}/predict", tag = "models",
-    params(Id, Threshold, ReadOptions, ("keep" = Option<Vec<String>>, Query, nullable = false,
+    params(Id, Answering, ReadOptions, ("keep" = Option<Vec<String>>, Query, nullable = false,
         description = "Columns to echo beside the predictions; repeat it, or join them by commas")),
     request_body(content((PredictRows = "application/json"), (File = "application/octet-stream"),
         (FileForm = "multipart/form-data"))),
@@ -45,13 +47,17 @@ struct Threshold {
 async fn predict(
     State(app): State<App>,
     Id(id): Id,
-    Query(Threshold { threshold }): Query<Threshold>,
+    Query(Answering { threshold, exact }): Query<Answering>,
     Query(options): Query<ReadOptions>,
     request: Request,
 ) -> Result<Response> {
     let keep = pairs(request.uri()).filter(|(name, _)| name == "keep");
     let keep = keep.map(|(_, columns)| columns.into_owned()).collect();
-    let render = if prefers_csv(request.headers()) { predictions::csv } else { predictions::json };
+    let is_csv = prefers_csv(request.headers());
+    let render = move |predicted| match is_csv {
+        true => predictions::csv(predicted, exact.unwrap_or(false)),
+        false => predictions::json(predicted),
+    };
     // First, so that a large file is not taken in for a job that has no model.
     let model = app.service.model(id).await?;
     let upload = FileBody::from_request(request, &app).await?.upload;

@@ -90,7 +90,7 @@ pub fn json(Predicted { predictions, kept }: Predicted) -> Result<Response> {
 }
 
 /// The kept columns, `prediction`, and `probability_CLASS` for each class.
-pub fn csv(predicted: Predicted) -> Result<Response> {
+pub fn csv(predicted: Predicted, is_exact: bool) -> Result<Response> {
     let (Raw::Numbers { warnings, .. } | Raw::Classes { warnings, .. }) = &predicted.predictions;
     let codes: Vec<_> = warnings.iter().map(|warning| warning.code.as_str()).collect();
     let mut length = 0;
@@ -107,17 +107,21 @@ pub fn csv(predicted: Predicted) -> Result<Response> {
         .collect();
     let warnings = (!codes.is_empty())
         .then(|| [(WARNINGS_HEADER, codes.join(", ")), (DETAILS_HEADER, details.join("&"))]);
-    let text = write_csv(&predicted).map_err(Problem::internal)?;
+    let text = write_csv(&predicted, if is_exact { |cell| cell.into() } else { inert })
+        .map_err(Problem::internal)?;
     Ok((content_type("text/csv; charset=utf-8"), warnings, text).into_response())
 }
 
-fn write_csv(Predicted { predictions, kept }: &Predicted) -> csv::Result<Vec<u8>> {
+fn write_csv(
+    Predicted { predictions, kept }: &Predicted,
+    spell: fn(&str) -> Cow<str>,
+) -> csv::Result<Vec<u8>> {
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
-    let mut header: Vec<_> = kept.iter().map(|(name, _)| inert(name)).collect();
+    let mut header: Vec<_> = kept.iter().map(|(name, _)| spell(name)).collect();
     header.push("prediction".into());
     let write_kept = |writer: &mut csv::Writer<_>, row| {
         let mut cells = kept.iter().map(|(_, labels)| labels.get(row).unwrap_or_default());
-        cells.try_for_each(|cell| writer.write_field(&*inert(cell)))
+        cells.try_for_each(|cell| writer.write_field(&*spell(cell)))
     };
     match predictions {
         Raw::Numbers { values, .. } => {
@@ -130,7 +134,7 @@ fn write_csv(Predicted { predictions, kept }: &Predicted) -> csv::Result<Vec<u8>
         Raw::Classes { classes, predicted, probabilities, .. } => {
             header.extend(classes.iter().map(|class| format!("probability_{class}").into()));
             writer.serialize(header)?;
-            let classes: Vec<_> = classes.iter().map(|class| inert(class)).collect();
+            let classes: Vec<_> = classes.iter().map(|class| spell(class)).collect();
             let probabilities = probabilities.as_standard_layout();
             for (row, (&class, of_row)) in predicted.iter().zip(probabilities.rows()).enumerate() {
                 write_kept(&mut writer, row)?;
@@ -141,10 +145,30 @@ fn write_csv(Predicted { predictions, kept }: &Predicted) -> csv::Result<Vec<u8>
     writer.into_inner().map_err(|error| error.into_error().into())
 }
 
-/// Puts an apostrophe before text that a spreadsheet would run as a formula. A number is left alone.
+/// Puts an apostrophe before text that a spreadsheet could run as a formula. After a sign or an `@`,
+/// a number or mere words have no function, operator or other cell to run.
 fn inert(cell: &str) -> Cow<'_, str> {
-    let starts_formula =
-        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    let is_number = || cell.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
-    if starts_formula && !is_number() { format!("'{cell}").into() } else { cell.into() }
+    let text = cell.trim_start();
+    let rest = text.trim_start_matches(['+', '-', '@']);
+    let is_number = || text.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
+    let is_handle = text.starts_with('@');
+    let is_plain = |character: char| {
+        character.is_alphanumeric() || "_. ".contains(character) || (is_handle && character == '-')
+    };
+    // Such as `A1`.
+    let is_reference = || {
+        let letters = rest.trim().trim_end_matches(|character: char| character.is_ascii_digit());
+        (1..=3).contains(&letters.len())
+            && letters.len() < rest.trim().len()
+            && letters.bytes().all(|byte| byte.is_ascii_alphabetic())
+    };
+    let could_run = match rest.len() < text.len() {
+        true => !is_number() && (!rest.chars().all(is_plain) || (!is_handle && is_reference())),
+        false => text.starts_with('=') && text.len() > 1,
+    };
+    if could_run || cell.starts_with(['\t', '\r']) {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
 }

@@ -1,5 +1,6 @@
 //! Files as people save them, through the upload and predict routes.
 
+use crate::harness::tables::{csv, number, numbers};
 use crate::harness::*;
 
 fn fixture(name: &str) -> Vec<u8> {
@@ -117,4 +118,80 @@ fn a_broken_file_names_its_line_and_leaves_nothing() {
         .send("POST", "/v1/datasets", &[], fixture("pickled.npz"))
         .problem(422, "unsupported_format");
     assert_eq!((server.all("/v1/datasets"), server.n_files()), (json!([]), 0));
+}
+
+#[test]
+fn a_time_is_the_same_with_or_without_its_zone_on_every_route() {
+    let server = Server::start();
+    let hours = |zone: &str| {
+        csv("t,y", 480, |row, _| {
+            format!(
+                "2024-01-{:02} {:02}:00{zone},{}",
+                row / 24 + 1,
+                row % 24,
+                ["shut", "open"][usize::from((9..17).contains(&(row % 24)))]
+            )
+        })
+    };
+    let [zoned, bare] = ["+09:00", ""].map(|zone| server.upload(hours(zone)));
+    let job =
+        server.train(&json!({"dataset": zoned, "target": "y", "diagnosis": {"reference": "none"}}));
+    let noon = ["2024-01-10 12:00+09:00", "2024-01-10 12:00", "2024-01-10T03:00Z"];
+    for file in
+        noon.iter().flat_map(|t| [format!("t\n{t}\n"), json!({"rows": [{"t": t}]}).to_string()])
+    {
+        let answer = server.predict(&job, &file).ok();
+        assert_eq!(
+            (&answer["predictions"], &answer["warnings"]),
+            (&json!(["open"]), &json!([])),
+            "{file}"
+        );
+    }
+    let loss = |dataset: &str| {
+        server.post(&path(&job, "/evaluate"), &json!({"dataset": dataset})).ok()["loss"].take()
+    };
+    assert_eq!(loss(&bare), loss(&zoned));
+}
+
+#[test]
+fn a_code_for_unknown_is_missing_in_training_and_in_prediction() {
+    let server = Server::start();
+    let table = csv("x,y", 400, |row, draws| {
+        let x = 10.0 * draws.uniform();
+        format!(
+            "{},{}",
+            if row % 7 == 0 { -999.0 } else { x },
+            if row % 5 == 0 { -999.0 } else { x }
+        )
+    });
+    let job = server.train(&json!({"dataset": server.upload(&table), "target": "y", "diagnosis": {"reference": "none"}}));
+    let answers = numbers(&server.predict(&job, "x,z\n5,0\n-999,0\n,0\n").ok()["predictions"]);
+    assert!((answers[0] - 5.0).abs() < 0.5 && answers[1] == answers[2], "{answers:?}");
+    assert_eq!(
+        number(&server.predict(&job, r#"{"rows": [{"x": -999}]}"#).ok()["predictions"][0]),
+        answers[1]
+    );
+    let kept = server.send("POST", "/v1/datasets?missing_codes=none", &[], table).expect(201);
+    assert_eq!(kept["columns"][0]["min"], -999.0);
+}
+
+#[test]
+fn an_encoded_body_is_decoded_or_refused() {
+    let server = Server::start();
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut packed, PENGUINS.as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    let send = |route: &str, coding: &str| {
+        server.send("POST", route, &[("content-encoding", coding)], &packed)
+    };
+    assert_eq!(send("/v1/datasets", "GZIP").expect(201)["rows"], 344);
+    for (route, coding) in
+        [("/v1/datasets", "br"), ("/v1/datasets", "gzip, deflate"), ("/v1/jobs", "gzip")]
+    {
+        let problem = send(route, coding).problem(415, "unsupported_encoding");
+        assert_eq!(
+            problem["type"],
+            "urn:fitwell:problem:unsupported_encoding:unsupported_encoding"
+        );
+    }
 }

@@ -20,11 +20,15 @@ fn bar(class: usize, noise: u8, random: &mut StdRng) -> Vec<u8> {
     pixels
 }
 
-fn zipped(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Vec<u8> {
+fn zipped(images: impl IntoIterator<Item = (String, Vec<u8>)>) -> Vec<u8> {
+    zip_of(images.into_iter().map(|(path, pixels)| (path, png([SIDE, SIDE, 1], &pixels))))
+}
+
+fn zip_of(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for (path, pixels) in files {
+    for (path, file) in files {
         zip.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
-        zip.write_all(&png([SIDE, SIDE, 1], &pixels)).unwrap();
+        zip.write_all(&file).unwrap();
     }
     zip.finish().unwrap().into_inner()
 }
@@ -230,10 +234,10 @@ fn the_augmented_images_can_be_seen() {
         let job = server.submit(&with(small_conv(&dataset), json!({"augmentation": augmentation})));
         let answer = server.get(&path(&job, "/augmented.png?images=1&draws=2"));
         assert_eq!(answer.header("content-type"), "image/png");
-        let table =
-            fitwell_dataset::read_bytes(&answer.bytes, &Default::default(), &Default::default())
-                .unwrap()
-                .table;
+        let file = zip_of([("a/1.png".to_owned(), answer.bytes)]);
+        let table = fitwell_dataset::read_bytes(&file, &Default::default(), &Default::default())
+            .unwrap()
+            .table;
         let (format, mut pixels) = (table.pixel_format().unwrap(), [0; 340]);
         assert_eq!(format.shape, [10, 34, 1]);
         table.copy_image(0, &format, &mut pixels).unwrap();

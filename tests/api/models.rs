@@ -1,7 +1,7 @@
 //! Predicting and evaluating.
 
 use crate::datasets::{FORM, form};
-use crate::harness::tables::plain_job;
+use crate::harness::tables::{csv, numbers, plain_job};
 use crate::harness::*;
 
 const CSV: (&str, &str) = ("accept", "text/csv");
@@ -118,9 +118,21 @@ fn kept_columns_are_echoed_as_written_and_cannot_run_as_formulas() {
     assert_eq!(answer["keep"], kept);
 
     let rows = csv_rows(&server.send("POST", &route, &[CSV], file));
-    assert_eq!(rows[0][..4], ["id", "code", "'@note", "prediction"]);
+    assert_eq!(rows[0][..4], ["id", "code", "@note", "prediction"]);
     assert_eq!(rows[1][..4], ["1", "007", "'=SUM(A1)", "'=1+1"]);
     assert_eq!(rows[2][..4], ["9007199254740993", "12", "-2.5", "-1"]);
+    let harmless = ["+", "-", "@u0", "@ann-b", "-ve", "+49 30 1234", "=", "A+"];
+    let formulas = ["=A", "+1+1", "-A1", "@SUM(A1)", "-2|cmd!A0", "+-@f(x)"];
+    let cells = || harmless.iter().chain(&formulas);
+    let keyed = cells().fold("key,x\n".to_owned(), |file, key| format!("{file}{key},0\n"));
+    for (query, mark) in [("", "'"), ("&exact=true", "")] {
+        let route = path(&job, &format!("/predict?keep=key{query}"));
+        for (row, key) in
+            csv_rows(&server.send("POST", &route, &[CSV], &keyed))[1..].iter().zip(cells())
+        {
+            assert_eq!(row[0], format!("{}{key}", if formulas.contains(key) { mark } else { "" }));
+        }
+    }
     let unknown = server.send("POST", &path(&job, "/predict?keep=cod"), &[], file);
     assert_eq!(unknown.problem(422, "unknown_column")["field"], "keep");
 }
@@ -247,15 +259,45 @@ fn the_same_file_uploaded_again_has_the_same_split_and_adds_to_its_looks() {
 }
 
 #[test]
-fn a_number_far_from_all_of_training_is_pointed_out() {
+fn a_prediction_says_when_it_is_a_guess() {
     let server = Server::start();
-    let table = json!({"target": "y", "task": "regression"});
-    let job = server.train(&with(quick_job(&server.upload(long_table(200))), table));
-    let warnings = |x: f64| {
-        server.predict(&job, json!({"rows": [{"x": x}]}).to_string()).ok()["warnings"].take()
+    let table = csv("x,kind,gappy,day,y", 200, |row, _| {
+        let (x, gappy) = (row as f64 / 20.0, if row % 9 == 0 { "" } else { "1.5" });
+        format!("{x},{},{gappy},2024-01-{:02},{}", ["a", "b"][row % 2], row % 28 + 1, 3.0 * x)
+    });
+    let job = trained(&server, &server.upload(table), "y");
+    let usual = json!({"x": 11.0, "kind": "a", "gappy": null, "day": "2024-02-10"});
+    let cases = [
+        (json!({}), json!([])),
+        (json!({"x": 15}), json!(["far_from_training"])),
+        (json!({"gappy": 2}), json!(["far_from_training"])),
+        (json!({"day": "1957-01-01"}), json!(["far_from_training"])),
+        (json!({"x": null, "kind": null}), json!(["unseen_missing", "unseen_missing"])),
+    ];
+    for (changes, codes) in cases {
+        let mut row = usual.clone();
+        row.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let answer = server.predict(&job, json!({"rows": [row]}).to_string()).ok();
+        assert_eq!(pluck(&answer["warnings"], "code"), codes, "{changes}");
+    }
+}
+
+#[test]
+fn rounding_is_not_scaled_up_to_a_feature() {
+    let server = Server::start();
+    let predictions = |pair: [f64; 2]| {
+        let table = csv("x,c,y", 200, |row, draws| {
+            format!("{},{:e},{}", draws.normal(), pair[row % 2], row % 2 * 10)
+        });
+        let job = json!({"dataset": server.upload(table), "target": "y", "task": "regression", "diagnosis": {"reference": "none"}});
+        let file = format!("x,c\n0,{:e}\n0,{:e}\n", pair[0], pair[1]);
+        let answers = numbers(&server.predict(&server.train(&job), file).ok()["predictions"]);
+        answers[1] - answers[0]
     };
-    assert_eq!(warnings(3.0), json!([]));
-    assert_eq!(pluck(&warnings(500.0), "code"), json!(["far_from_training"]));
+    let noise = [[0.3, 0.1 + 0.2], [0.1, f64::from(0.1f32)], [0.0, 0.1 + 0.2 - 0.3]];
+    assert_eq!(noise.map(predictions), [0.0; 3]);
+    let real = [[1.6e-19, 3.2e-19], [1_700_000_000.0, 1_700_000_001.0]];
+    assert!(real.map(predictions).iter().all(|&gap| gap > 9.0));
 }
 
 #[test]
@@ -275,7 +317,7 @@ fn training_rows_are_known_in_a_changed_file_after_their_dataset_is_gone() {
         json!([answer["looks"], pluck(&answer["warnings"], "code")])
     };
     assert_eq!(evaluate(0..3500), json!([2, ["training_rows"]]));
-    assert_eq!(evaluate(3000..6000), json!([1, []]));
+    assert_eq!(evaluate(3000..6000), json!([1, ["far_from_training"]]));
 }
 
 #[test]

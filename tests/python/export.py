@@ -186,6 +186,20 @@ def split_cases() -> Iterator[Case]:
         )
 
 
+def notation_cases() -> Iterator[Case]:
+    """Codes for a missing value, booleans in other words, and times in a zone."""
+    random, rows = np.random.default_rng(5), 600
+    dose, grade = random.uniform(0, 10, rows), random.integers(1, 4, rows)
+    seen = pd.date_range("2024-01-01", periods=rows, freq="h", tz="Asia/Tokyo")
+    y = dose + grade + (seen.hour > 12) + 3 * (is_member := random.random(rows) < 0.5)
+    dose[::7], grade[::5] = -999, -99
+    train = pd.DataFrame({"dose": dose, "grade": grade, "member": is_member, "seen": seen, "y": y})
+    new = train.assign(member=np.where(is_member, "t", "0"), seen=seen.tz_localize(None))
+    job = {"target": "y", "features": {"types": {"grade": "category"}}, "split": {"by": "rows"}}
+    quick = {"optimizer": {"epochs": 10}, "diagnosis": {"reference": "none"}}
+    yield Case("other notations", job | quick, train, new)
+
+
 def image_cases() -> Iterator[Case]:
     def as_npz(images) -> bytes:
         file = io.BytesIO()
@@ -253,7 +267,7 @@ def check(service: Service, case: Case) -> float:
 
 
 def main() -> None:
-    every = [*cases(), *split_cases(), *image_cases()]
+    every = [*cases(), *split_cases(), *notation_cases(), *image_cases()]
     chosen = [case for case in every if all(part in case.name for part in sys.argv[1:])]
     assert chosen, "no case has such a name"
     failed = []

@@ -156,7 +156,13 @@ fn check_upload(
     let columns = find_features(upload, field, selected.iter().map(|(_, reading)| reading))?;
     for (column, (_, reading)) in columns.into_iter().zip(selected) {
         if reading.kind != ColumnType::Category && reading.kind != upload.columns()[column].kind {
-            numbers(upload, column, if is_main { "features.types" } else { field }, warnings)?;
+            numbers(
+                upload,
+                column,
+                reading,
+                if is_main { "features.types" } else { field },
+                warnings,
+            )?;
         }
     }
     let (name, count) =

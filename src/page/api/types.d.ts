@@ -17,6 +17,9 @@ export interface Column {
   min?: number;
   max?: number;
   identifier?: boolean;
+  unit?: string;
+  time_zone?: string;
+  missing_codes?: number[];
 }
 
 export interface Dataset {

@@ -32,8 +32,8 @@ export function columnsCard({ columns }, ignored, changed) {
       [
         { title: "Use", cell: tick },
         { title: "Name", cell: ({ name }) => clipped(name) },
-        { title: "Read as", cell: (it) => h("code", {}, it.identifier ? "identifier" : it.type) },
-        { title: "Missing", numeric: true, cell: ({ missing }) => count(missing) },
+        { title: "Read as", cell: readAs },
+        { title: "Missing", numeric: true, cell: gaps },
         { title: "Values", cell: values },
       ],
       columns.slice(0, shown),
@@ -43,6 +43,17 @@ export function columnsCard({ columns }, ignored, changed) {
   };
   draw(COLUMNS_AT_ONCE);
   return card("Columns", null, box);
+}
+
+/** @param {Column} column */
+function readAs({ identifier, type, unit, time_zone }) {
+  const measure = unit ?? time_zone;
+  return [h("code", {}, identifier ? "identifier" : type), measure && ` in ${measure}`];
+}
+
+/** @param {Column} column */
+function gaps({ missing, missing_codes }) {
+  return count(missing) + (missing_codes ? `, with ${missing_codes.join(" and ")}` : "");
 }
 
 /** @param {Column} column */

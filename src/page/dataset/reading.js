@@ -11,9 +11,13 @@ const OPTIONS = [
   ["delimiter", "Delimiter", "comma, semicolon, tab…"],
   ["decimal", "Decimal mark", "point or comma"],
   ["header", "Header row", "true or false"],
+  ["header_line", "Header line", "its number, from 1"],
   ["encoding", "Encoding", "utf-8, windows-1252…"],
   ["date_format", "Dates", "dmy, mdy, %d/%m/%Y…"],
+  ["time_zone", "Time zone", "Europe/Berlin, +09:00…"],
+  ["missing_codes", "Codes for missing", "-999,0 or none"],
   ["sheet", "Sheet", "its name or number"],
+  ["label_column", "Label column", "of a table beside images"],
 ];
 
 /** @type {Record<string, string>} */

@@ -13,7 +13,7 @@ import { load } from "../ui/waiting.js";
 /** @import { Dataset } from "../api/types.js" */
 /** @import { View } from "../ui/links.js" */
 
-const FORMATS = "CSV, Excel, Parquet, JSON, NumPy, or a zip with a folder of images for each class";
+const FORMATS = "CSV, Excel, Parquet, JSON, NumPy, ARFF, LIBSVM, or a zip of labelled images";
 const MAX_NAME_CHARS = 255;
 
 /** @type {View} */

@@ -205,7 +205,7 @@ impl Answer {
         let problem = self.expect(status);
         assert_eq!(self.header("content-type"), "application/problem+json");
         assert_eq!(problem["status"], status);
-        for field in ["title", "code", "detail"] {
+        for field in ["type", "title", "code", "detail"] {
             assert!(problem[field].as_str().is_some_and(|text| !text.is_empty()), "{problem}");
         }
         problem

@@ -7,7 +7,7 @@ use std::ops::Range;
 use fitwell_dataset::{ColumnType, Labels, MISSING, Reading, Table};
 use serde::{Deserialize, Serialize};
 
-use super::fit::{category_steps, number_steps};
+use super::fit::{category_steps, is_rounding, number_steps};
 use super::images::ImageEncoder;
 use crate::error::{counted, listed};
 use crate::network::{RecordLayout, Records};
@@ -18,8 +18,10 @@ use crate::{Error, Warning};
 pub const MAX_VALUE: f64 = 1e12;
 /// `robust` squeezes its values smoothly to within this.
 pub const SQUEEZE: f64 = 3.0;
-/// A value is far once it lies this many times the training range beyond that range.
-const FAR_RANGES: f64 = 5.0;
+/// A number is far once it lies this share of the training range beyond that range.
+const FAR_SHARE: f64 = 0.25;
+/// Dates to predict for are expected to be later.
+const FAR_SHARE_OF_DATES: f64 = 1.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encoder {
@@ -35,8 +37,11 @@ pub struct Feature {
     pub reading: Reading,
     /// Each with its first place in a record.
     pub steps: Vec<(usize, Step)>,
-    /// Of a number column, its lowest and highest value in the training rows.
+    /// Of numbers or dates, the lowest and highest in the training rows.
     pub range: Option<[f64; 2]>,
+    /// No row of the training file lacked it.
+    #[serde(default)]
+    pub was_complete: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -127,11 +132,16 @@ impl Step {
 }
 
 impl Feature {
-    /// So far from all that training saw that it is more likely in another unit or notation.
+    /// So far from all that training saw that the model can only guess.
     pub fn is_far(&self, value: f64) -> bool {
         self.range.is_some_and(|[low, high]| {
-            let slack = FAR_RANGES * (high - low);
-            slack > 0.0 && (value < low - slack || value > high + slack)
+            let share = if self.reading.kind == ColumnType::Datetime {
+                FAR_SHARE_OF_DATES
+            } else {
+                FAR_SHARE
+            };
+            let slack = share * (high - low);
+            (value < low - slack || value > high + slack) && !is_rounding(&[low, value])
         })
     }
 
@@ -139,11 +149,25 @@ impl Feature {
         let mut far =
             rows.iter().map(|&row| values[row as usize]).filter(|&value| self.is_far(value));
         let (example, [low, high]) = (far.next()?, self.range?);
+        let [example, low, high] = [example, low, high].map(|value| self.reading.spell(value));
         let (rows, name) = (counted(1 + far.count(), "row"), &self.reading.name);
         let detail = format!(
-            "In {rows}, `{name}` has a value such as {example}, but training saw only {low} to {high}. Check its unit and its decimal mark."
+            "In {rows}, `{name}` has a value such as {example}, but training saw only {low} to {high}, so the answer is a guess. Check its unit and its notation."
         );
         Some(Warning::new("far_from_training", detail))
+    }
+
+    fn warn_if_missing(&self, rows: &[u32], is_missing: impl Fn(usize) -> bool) -> Option<Warning> {
+        let count = if self.was_complete {
+            rows.iter().filter(|&&row| is_missing(row as usize)).count()
+        } else {
+            0
+        };
+        let (rows, name) = (counted(count, "row"), &self.reading.name);
+        let detail = format!(
+            "In {rows}, `{name}` is missing, which it never was in training, so the answer is a guess."
+        );
+        (count > 0).then(|| Warning::new("unseen_missing", detail))
     }
 
     /// If it is the entity: its place in a record, and the entities of the training rows.
@@ -184,7 +208,9 @@ impl Encoder {
                 }
             };
             features.push(Feature {
-                range: range.filter(|_| reading.kind == ColumnType::Number),
+                range,
+                was_complete: table.columns()[column].missing == 0
+                    && spec.split.group.as_ref() != Some(&reading.name),
                 reading,
                 steps: steps.into_iter().map(|step| (0, step)).collect(),
             });
@@ -247,17 +273,14 @@ impl Encoder {
                 &feature.steps[..]
             {
                 let first = if let Step::Lookup { first, .. } = step { *first } else { 0 };
-                let codes = level_numbers(
-                    &feature.reading.name,
-                    levels,
-                    first,
-                    &table.labels_as(column, &feature.reading)?,
-                    rows,
-                    &mut warnings,
-                );
+                let (name, labels) =
+                    (&feature.reading.name, table.labels_as(column, &feature.reading)?);
+                let codes = level_numbers(name, levels, first, &labels, rows, &mut warnings);
+                warnings.extend(feature.warn_if_missing(rows, |row| labels.codes[row] == MISSING));
                 pending.push((*place, step, codes));
             } else {
-                let values = numbers(table, column, "rows", &mut warnings)?;
+                let values = numbers(table, column, &feature.reading, "rows", &mut warnings)?;
+                warnings.extend(feature.warn_if_missing(rows, |row| values[row].is_nan()));
                 warnings.extend(feature.warn_if_far(&values, rows));
                 pending.extend(
                     feature
@@ -329,14 +352,16 @@ pub fn check_notation(
     conflict.map_or(Ok(()), |detail| Err(Error::at(field, "other_notation", detail)))
 }
 
-/// A column as numbers. One that was not read as numbers must at least mostly hold them.
+/// A column as the numbers of `trained`. One that was not read as numbers must at least mostly hold them.
 pub fn numbers<'a>(
     table: &'a Table,
     column: usize,
+    trained: &Reading,
     field: &str,
     warnings: &mut Vec<Warning>,
 ) -> Result<Cow<'a, [f64]>, Error> {
-    let (values, profile) = (table.numbers(column)?, &table.columns()[column]);
+    let (values, profile) =
+        (table.numbers_as(column, trained, warnings)?, &table.columns()[column]);
     if !matches!(profile.kind, ColumnType::Category | ColumnType::Text) {
         return Ok(values);
     }

@@ -9,6 +9,8 @@ use crate::spec::{Scaling, Spec};
 pub const MAX_DENSE_LEVELS: usize = 32;
 /// Quantiles come from at most about this many rows.
 const QUANTILE_ROWS: usize = 200_000;
+/// As a share of a value, what a long calculation in double precision may be off by.
+const DOUBLE_ROUNDING: f64 = 1e-13;
 const DAY_S: f64 = 86_400.0;
 const CYCLES_S: [f64; 3] = [365.2425 * DAY_S, 7.0 * DAY_S, DAY_S];
 /// A trend, and a sine and a cosine for each cycle.
@@ -56,6 +58,7 @@ pub fn number_steps(
         .iter()
         .fold((first, first), |(low, high), &value| (low.min(value), high.max(value)));
     let (mean, deviation) = mean_and_deviation(&present);
+    let varies = !is_rounding(&present);
     let mut sorted = Vec::new();
     if spec.features.scaling == Scaling::Robust || spec.model.embedding_bins > 0 {
         sorted.extend(present.iter().step_by(present.len().div_ceil(QUANTILE_ROWS)));
@@ -68,17 +71,17 @@ pub fn number_steps(
         Scaling::None if !is_datetime => (mean, 0.0, 1.0),
         Scaling::Standard | Scaling::None => (mean, mean, deviation),
         Scaling::Robust => {
-            let (median, range) = (quantile(0.5), quantile(0.75) - quantile(0.25));
-            (median, median, if range > 0.0 { range } else { deviation })
+            let [lower, median, upper] = [0.25, 0.5, 0.75].map(quantile);
+            (median, median, if is_rounding(&[lower, upper]) { deviation } else { upper - lower })
         }
     };
     let is_unscaled = spec.features.scaling == Scaling::None && !is_datetime;
-    let factor = Some(spread.recip())
-        .filter(|factor| factor.is_finite() && (lowest < highest || is_unscaled));
+    let factor =
+        Some(spread.recip()).filter(|factor| factor.is_finite() && (varies || is_unscaled));
     let squeeze = spec.features.scaling == Scaling::Robust;
     let mut steps = vec![Step::Scale { fill, center, factor: factor.unwrap_or(0.0), squeeze }];
 
-    if spec.model.embedding_bins > 0 {
+    if spec.model.embedding_bins > 0 && varies {
         let knots = knots(&sorted, spec.model.embedding_bins);
         // Through two knots there is only the straight line that `Scale` already gives.
         if knots.len() > 2 {
@@ -99,6 +102,22 @@ pub fn number_steps(
     (steps, Some([lowest, highest]))
 }
 
+/// Whether values differ only by rounding, which must not be scaled up to a feature.
+pub fn is_rounding(values: &[f64]) -> bool {
+    let first = values[0];
+    let is_within =
+        |share: f64| values.iter().all(|value| (value - first).abs() <= share * first.abs());
+    // One value in single precision and in double. Large whole numbers, such as times, do differ so little.
+    let is_single = || {
+        is_within(f64::from(f32::EPSILON))
+            && values.iter().any(|&value| value.fract() != 0.0 && f64::from(value as f32) == value)
+    };
+    // What is left of `0.1 + 0.2 - 0.3` has only a few bits, unlike a measure that is really tiny.
+    let is_residue =
+        |value: &f64| value.abs() < DOUBLE_ROUNDING && value.to_bits().trailing_zeros() >= 44;
+    is_within(DOUBLE_ROUNDING) || is_single() || values.iter().all(is_residue)
+}
+
 /// The population deviation. Dividing by the largest value first keeps the squares finite.
 pub fn mean_and_deviation(values: &[f64]) -> (f64, f64) {
     let scale = values.iter().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
@@ -110,7 +129,8 @@ pub fn mean_and_deviation(values: &[f64]) -> (f64, f64) {
 
 /// The edges of up to `bins` bins that hold about as many rows each.
 fn knots(sorted: &[f64], bins: usize) -> Vec<f64> {
-    let runs: Vec<&[f64]> = sorted.chunk_by(|a, b| a == b).collect();
+    let runs: Vec<&[f64]> =
+        sorted.chunk_by(|&a, &b| (b - a) <= DOUBLE_ROUNDING * a.abs()).collect();
     if runs.len() <= bins + 1 {
         return runs.iter().map(|run| run[0]).collect();
     }

@@ -70,8 +70,10 @@ impl ImageEncoder {
             let (mut span, mut warnings) = (Span::EMPTY, Vec::new());
             for (pass, columns) in columns.chunks(COLUMNS_PER_PASS).enumerate() {
                 let mut pixels = Vec::new();
-                for &column in columns {
-                    let values = numbers(table, column, "rows", &mut warnings)?;
+                for (&column, reading) in
+                    columns.iter().zip(&self.readings[pass * COLUMNS_PER_PASS..])
+                {
+                    let values = numbers(table, column, reading, "rows", &mut warnings)?;
                     let values = || rows.iter().map(|&row| values[row as usize] as f32);
                     values().for_each(|value| span.add(value));
                     pixels.push(values().map(|value| format.byte_of(value)).collect::<Vec<u8>>());

@@ -153,7 +153,8 @@ impl Target {
         let (name, column) = (&self.reading.name, find_column(table, field, &self.reading.name)?);
         if self.classes.is_empty() {
             check_notation(table, column, field, &self.reading)?;
-            let mut values = numbers(table, column, field, &mut Vec::new())?.into_owned();
+            let mut values =
+                numbers(table, column, &self.reading, field, &mut Vec::new())?.into_owned();
             if let Some(row) =
                 values.iter().position(|value| value.abs() > MAX_TARGET).filter(|_| !self.log)
             {

@@ -61,6 +61,11 @@ pub fn encode<'g>(
     let (mut dense, mut places, mut lookups) = (Vec::new(), Vec::new(), Vec::new());
     let mut entities = None;
     for (feature, &input) in encoder.features.iter().zip(inputs) {
+        let is_label = feature.reading.kind == ColumnType::Category;
+        let codes = feature.reading.missing_codes.iter().filter(|_| !is_label);
+        let input = codes.fold(input, |input, &code| {
+            input.op("Equal", [graph.scalar(code)]).op("Where", [graph.scalar(f64::NAN), input])
+        });
         for &(place, ref step) in &feature.steps {
             match *step {
                 Step::Scale { fill, center, factor, squeeze } => {

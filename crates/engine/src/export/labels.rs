@@ -10,6 +10,8 @@ use fitwell_dataset::{ALWAYS_MISSING, Reading, Table, Values};
 use super::graph::{Attribute, Value};
 use crate::Error;
 
+const BOOLEANS: [&str; 8] = ["true", "false", "t", "f", "yes", "no", "1", "0"];
+
 /// `first` plus each label's place in `levels`, or else `none`.
 pub fn level_numbers<'g>(
     labels: Value<'g>,
@@ -34,12 +36,16 @@ pub fn level_numbers<'g>(
 fn spellings(reading: &Reading, levels: &[String]) -> Result<BTreeMap<String, usize>, Error> {
     let mut spellings: BTreeMap<_, _> = levels.iter().cloned().zip(0..).collect();
     if spellings.contains_key("") {
-        for gap in ALWAYS_MISSING {
-            spellings.entry(gap.to_owned()).or_insert(0);
+        let codes =
+            reading.missing_codes.iter().flat_map(|code| other_spellings(&code.to_string()));
+        for gap in ALWAYS_MISSING.map(str::to_owned).into_iter().chain(codes) {
+            spellings.entry(gap).or_insert(0);
         }
     }
     // The reader decides what each guess means, so that none is taken that `predict` would not take.
-    let guesses: Vec<String> = levels.iter().flat_map(|level| other_spellings(level)).collect();
+    let booleans = BOOLEANS.iter().filter(|_| levels.len() <= 3).map(|&word| word.to_owned());
+    let written: Vec<String> = levels.iter().cloned().chain(booleans).collect();
+    let guesses: Vec<String> = written.iter().flat_map(|level| other_spellings(level)).collect();
     let column = (reading.name.clone(), Values::Category(guesses.iter().collect()));
     let meanings = Table::from_columns(vec![column]).labels_as(0, reading)?;
     for (row, guess) in guesses.into_iter().enumerate() {

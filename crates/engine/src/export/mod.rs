@@ -43,7 +43,15 @@ impl Model {
         }
 
         let described = features.iter().zip(&inputs).map(|(feature, input)| {
-            json!({"name": input.name(), "column": feature.reading.name, "type": feature.reading.kind})
+            let reading = &feature.reading;
+            let mut described =
+                json!({"name": input.name(), "column": reading.name, "type": reading.kind});
+            for (key, value) in
+                [("unit", reading.unit().map(str::to_owned)), ("time_zone", reading.time_zone())]
+            {
+                value.into_iter().for_each(|value| described[key] = value.into());
+            }
+            described
         });
         let described = described.chain(images.map(|(ImageEncoder { format, .. }, _)| {
             json!({"name": "image", "type": "image", "shape": format.shape, "range": format.range})

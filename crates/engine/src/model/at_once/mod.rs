@@ -86,9 +86,11 @@ impl Model {
     }
 }
 
-/// `None` for a label or a number unlike any that training had.
+/// `None` for a label, a number or a missing value unlike any that training had.
 fn encode(feature: &Feature, cell: &Cell, record: &mut [f32]) -> Option<()> {
-    if matches!(cell, Cell::Number(number) if feature.is_far(*number)) {
+    if matches!(cell, Cell::Number(number) if feature.is_far(*number))
+        || (*cell == Cell::Missing && feature.was_complete)
+    {
         return None;
     }
     let level = |levels: &[String]| {

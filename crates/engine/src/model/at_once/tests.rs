@@ -13,10 +13,14 @@ fn model(mut job: Value) -> Model {
         let (x, color) = ((row as f64).sin(), ["red", "Green", "", "紫"][row % 4]);
         let size = if row % 9 == 0 { String::new() } else { format!("{x:.4}").replace('.', ",") };
         let (shop, grade, day) = (row % 50, row % 3, row % 28 + 1);
+        let (share, zip) = if row == 1 {
+            Default::default()
+        } else {
+            (format!("{}%", row % 70), format!("00{grade}"))
+        };
         let (flag, class) = (row % 2 == 0, ["a", "b"][usize::from(x > 0.0)]);
         file += &format!(
-            "{size};{}%;{color};shop {shop};{grade};00{grade};{flag};{day}/03/2020;{class};{}\n",
-            row % 70,
+            "{size};{share};{color};shop {shop};{grade};{zip};{flag};{day}/03/2020;{class};{}\n",
             row % 37
         );
     }
