@@ -34,7 +34,7 @@ services:
   nats:
     <<: *common
     profiles: [workers]
-    image: nats:2-alpine
+    image: nats:2.11.8-alpine
     command: [--jetstream, --store_dir, /tmp]
     user: "10001:10001"
 

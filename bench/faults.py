@@ -1,9 +1,10 @@
-"""Kills the service, stops it and fills its disk, and checks that nothing acknowledged is lost."""
+"""Kills the service, stops it, fills its disk and damages its files, and checks what is left."""
 
 import argparse
 import itertools
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from report import figure, print_machine, print_section, print_table
-from service import HOST, Json, Service, binary, serve
+from service import HOST, Json, Service, ServiceError, binary, serve
 from workload import PENGUINS, check, database, endless_job, job, tiny_job
 
 N_CLIENTS = 3
@@ -224,17 +225,72 @@ def _fill(path: Path) -> Path:
     raise SystemExit(f"{path.parent} is larger than {DISK_BYTES} bytes")
 
 
+def flips(n_flips: int, seed: int) -> None:
+    print_section(
+        "Flipped bytes",
+        "One bit of a stopped data directory is flipped, in a byte that is not 0. A server is then "
+        "asked for all that it holds, and `fitwell check` is run.",
+    )
+    draws = random.Random(seed)
+    with tempfile.TemporaryDirectory() as scratch:
+        intact, damaged = Path(scratch) / "intact", Path(scratch) / "damaged"
+        with serve(data_dir=intact) as service:
+            dataset = service.upload(PENGUINS)["id"]
+            jobs = [service.train(job(dataset, *shape))[0]["id"] for shape in SHAPES[:2]]
+            expected = _all_answers(service, dataset, jobs)
+            service.process.terminate()
+            service.process.wait()
+
+        def outcome(file: Path) -> str:
+            shutil.rmtree(damaged, ignore_errors=True)
+            shutil.copytree(intact, damaged)
+            content = bytearray(file.read_bytes())
+            while not content[at := draws.randrange(len(content))]:
+                pass
+            content[at] ^= 1 << draws.randrange(8)
+            (damaged / file.relative_to(intact)).write_bytes(content)
+            command = [str(binary()), "check", "--data-dir", str(damaged)]
+            is_found = subprocess.run(command, capture_output=True, check=False).returncode != 0
+            try:
+                with serve(data_dir=damaged, ready="/healthz") as service:
+                    answers = _all_answers(service, dataset, jobs)
+            except ServiceError:
+                answers = [(500, b"")]
+            others = [own for own, right in zip(answers, expected, strict=False) if own != right]
+            if any(status < 400 for status, _ in others):
+                return "wrong"
+            return "right" if not others else "error" if is_found else "unlisted"
+
+        def row(file: Path) -> list[str]:
+            counts = Counter(outcome(file) for _ in range(n_flips))
+            kinds = ("right", "error", "unlisted", "wrong")
+            return [f"`{file.suffix}`", *(str(counts[kind]) for kind in kinds)]
+
+        header = ["File", "All right", "An error", "An error that `check` misses", "A wrong answer"]
+        print_table(header, map(row, [*(intact / "files").iterdir(), intact / "fitwell.db"]))
+
+
+def _all_answers(service: Service, dataset: str, jobs: list[str]) -> list[tuple[int, bytes]]:
+    routes = ["/v1/datasets", "/v1/jobs", f"/v1/datasets/{dataset}/rows?limit=1000"]
+    parts = ("", "/curves", "/diagnosis", "/fit")
+    routes += [f"/v1/jobs/{id_}{part}" for id_ in jobs for part in parts]
+    predictions = [service.send("POST", f"/v1/jobs/{id_}/predict", PENGUINS) for id_ in jobs]
+    return [service.send("GET", route) for route in routes] + predictions
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("tests", nargs="*", metavar="TEST", help="kills, stop or full-disk (default: all)")
+    add("tests", nargs="*", metavar="TEST", help="kills, stop, full-disk or flips (default: all)")
     add("--kills", type=int, default=200)
+    add("--flips", type=int, default=300, help="for each kind of file")
     add("--seed", type=int, default=0)
     add("--disk", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     tests: dict[str, Callable[[], None]] = {
         "kills": lambda: kills(options.kills, options.seed),
         "stop": stop,
+        "flips": lambda: flips(options.flips, options.seed),
         "full-disk": lambda: full_disk(options.disk),
     }
     for name in set(options.tests) - set(tests):

@@ -149,6 +149,7 @@ def serve(
     cores: Sequence[int] | None = None,
     data_dir: Path | None = None,
     flags: Sequence[str] = (),
+    ready: str = "/readyz",
 ) -> Iterator[Service]:
     """A server on a free port, killed on exit. Pass `data_dir` to keep data across restarts."""
     with tempfile.TemporaryDirectory(prefix="fitwell-bench-") as scratch:
@@ -158,7 +159,7 @@ def serve(
         command = [str(binary()), "serve", "--bind", f"{HOST}:{port}", "--data-dir", str(data_dir)]
         with running(pinned([*command, *flags], cores), log) as process:
             service = Service(process, port, data_dir)
-            _await_ready(service, log)
+            _await_ready(service, log, ready)
             yield service
 
 
@@ -201,11 +202,11 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _await_ready(service: Service, log: Path) -> None:
+def _await_ready(service: Service, log: Path, route: str) -> None:
     deadline = time.monotonic() + START_TIMEOUT_S
     while service.process.poll() is None and time.monotonic() < deadline:
         try:
-            if service.send("GET", "/readyz")[0] == 200:
+            if service.send("GET", route)[0] == 200:
                 return
         except ConnectionError:
             pass

@@ -45,6 +45,10 @@ enum Command {
     Worker(Box<worker::Worker>),
     /// Copy a data directory, consistently, even while it is being served
     Backup(upkeep::Backup),
+    /// Make a stopped data directory a copy of a backup, and keep what it held aside
+    Restore(upkeep::Restore),
+    /// Read all that a data directory holds, and list what is damaged
+    Check(options::DataDir),
     /// Show the token that the service made for itself
     Token(options::DataDir),
     /// Exit with 0 if the service on a data directory is ready
@@ -113,6 +117,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Serve(serve) => serve.run().await?,
             Command::Worker(worker) => worker.run().await?,
             Command::Backup(backup) => backup.run().await?,
+            Command::Restore(restore) => restore.run().await?,
+            Command::Check(data) => upkeep::check(&data).await?,
             Command::Token(data) => upkeep::show_token(&data)?,
             Command::Health(data) => upkeep::check_health(&data).await?,
         }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use fitwell_dataset::Warning;
-use fitwell_engine::{JobResult, Spec, Verdict};
+use fitwell_engine::{JobResult, RowCounts, Spec, Verdict};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
@@ -48,6 +48,16 @@ pub struct Job {
 impl Job {
     pub fn settings(&self) -> serde_json::Result<Spec> {
         serde_json::from_str(self.spec.get())
+    }
+
+    /// It must have a result.
+    pub fn row_counts(&self) -> serde_json::Result<RowCounts> {
+        #[derive(Deserialize)]
+        struct Counted {
+            rows: RowCounts,
+        }
+        let result = self.result.as_ref().map_or("null", |result| result.get());
+        serde_json::from_str(result).map(|Counted { rows }| rows)
     }
 }
 

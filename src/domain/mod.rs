@@ -20,8 +20,8 @@ pub use study::{
     AppliedRemedy, Member, MemberJob, Proposal, Study, StudyFilter, StudyKind, StudyProgress,
 };
 pub use worker::{
-    Award, Bid, Digest, Heartbeat, MAX_SLOTS, Queue, Run, RunningJob, VERSION, VERSION_HEADER,
-    Worker, host_name,
+    Award, Bid, Digest, Heartbeat, MAX_SLOTS, Orders, Queue, Run, RunningJob, VERSION,
+    VERSION_HEADER, Worker, host_name,
 };
 
 /// JSON that is stored and served as it was first written, so old jobs outlive changes to its type.

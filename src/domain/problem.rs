@@ -11,12 +11,15 @@ use uuid::Uuid;
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
+const DAMAGED: &str = "damaged_data";
+
 /// An error, as in RFC 9457.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     /// A URI that names the title and the code.
-    #[serde(rename = "type", default, skip_serializing_if = "String::is_empty")]
-    pub kind: String,
+    #[serde(rename = "type", default, skip_serializing_if = "str::is_empty")]
+    #[schema(value_type = String)]
+    pub kind: Box<str>,
     /// The HTTP status.
     pub status: u16,
     pub title: String,
@@ -82,6 +85,10 @@ impl Problem {
         Self::new(400, "invalid_parameter", format!("`{name}`: {detail}")).at(name)
     }
 
+    pub fn stopping() -> Self {
+        Self::new(503, "stopping", "the service is shutting down")
+    }
+
     pub fn lease_lapsed() -> Self {
         Self::new(409, "lease_lapsed", "this worker is not running that attempt at the job")
     }
@@ -104,6 +111,32 @@ impl Problem {
         Self::new(503, "storage_unavailable", detail)
     }
 
+    /// Stored bytes are not what was written.
+    pub fn damaged(cause: impl Display) -> Self {
+        tracing::error!(%cause, "stored data is damaged");
+        Self::new(
+            500,
+            DAMAGED,
+            format!(
+                "{cause}; `fitwell check` lists all damage, and `fitwell restore` brings back a backup"
+            ),
+        )
+    }
+
+    /// A stored file cannot be read. Unless the machine is short of something, waiting will not help.
+    pub fn unreadable(what: impl Display, error: io::Error) -> Self {
+        use io::ErrorKind::*;
+        match error.kind() {
+            NotFound | InvalidData | UnexpectedEof | Unsupported | PermissionDenied
+            | IsADirectory => Self::damaged(format_args!("{what} cannot be read: {error}")),
+            _ => Self::storage_unavailable(error),
+        }
+    }
+
+    pub fn is_damage(&self) -> bool {
+        self.code == DAMAGED
+    }
+
     pub fn is_disk_full(&self) -> bool {
         self.status == 507
     }
@@ -115,8 +148,8 @@ impl Problem {
 }
 
 /// A type has one title, and one code may come under several.
-fn kind_of(title: &str, code: &str) -> String {
-    format!("urn:fitwell:problem:{}:{code}", title.to_lowercase().replace(' ', "_"))
+fn kind_of(title: &str, code: &str) -> Box<str> {
+    format!("urn:fitwell:problem:{}:{code}", title.to_lowercase().replace(' ', "_")).into()
 }
 
 impl Display for Problem {
@@ -137,7 +170,8 @@ impl From<io::Error> for Problem {
         use io::ErrorKind::*;
         match error.kind() {
             StorageFull | QuotaExceeded | FileTooLarge => Self::disk_full(error),
-            NotFound | InvalidData | UnexpectedEof => Self::internal(error),
+            InvalidData => Self::damaged(error),
+            NotFound | UnexpectedEof => Self::internal(error),
             _ => Self::storage_unavailable(error),
         }
     }
@@ -159,6 +193,8 @@ impl From<fitwell_engine::Error> for Problem {
     fn from(error: fitwell_engine::Error) -> Self {
         match error.code {
             "storage" => Self::internal(error.detail),
+            "damaged" => Self::damaged(error.detail),
+            "interrupted" => Self::stopping(),
             code => Self { field: error.field, ..Self::new(422, code, error.detail) },
         }
     }

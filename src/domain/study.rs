@@ -111,7 +111,6 @@ pub struct MemberJob {
     pub id: Uuid,
     pub spec: Spec,
     pub split_id: String,
-    pub memory_bytes: u64,
 }
 
 impl Member {

@@ -54,6 +54,18 @@ pub struct Heartbeat {
     /// What its jobs may need together.
     pub memory_bytes: u64,
     pub runs: Vec<Run>,
+    /// The hashes of the tables in its cache.
+    #[serde(default)]
+    pub tables: Vec<String>,
+}
+
+/// The answer to a heartbeat.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Orders {
+    #[serde(flatten)]
+    pub queue: Queue,
+    /// Those of its tables whose datasets are gone. It is to remove them.
+    pub deleted_tables: Vec<String>,
 }
 
 /// One attempt at a job.
@@ -64,7 +76,7 @@ pub struct Run {
     pub attempt: u32,
 }
 
-/// Where a service's jobs are handed out. It is the answer to a heartbeat.
+/// Where a service's jobs are handed out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Queue {
     /// The name of the JetStream stream.

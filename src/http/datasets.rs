@@ -15,11 +15,13 @@ use utoipa_axum::routes;
 use super::body::FileBody;
 use super::extract::{After, Id, IdempotencyKey, Limit, Query};
 use super::openapi::{DatasetPage, File, FileForm, RowPage};
-use super::{App, created};
-use crate::domain::{Cursor, Dataset, Page, Problem, Result};
-use crate::service::{RowObject, Service};
+use super::{App, answer, created};
+use crate::domain::{Dataset, Problem, Result};
+use crate::service::Service;
 
 const MAX_NAME_CHARS: usize = 255;
+/// The profile of a wide table takes megabytes.
+const DATASETS_AT_ONCE: usize = 4;
 
 pub fn router() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -77,8 +79,9 @@ async fn list_datasets(
     State(service): State<Arc<Service>>,
     Query(limit): Query<Limit>,
     Query(After { after }): Query<After>,
-) -> Result<Json<Page<Dataset, Cursor>>> {
-    service.datasets(after, limit.get()?).await.map(Json)
+) -> Result<Response> {
+    let read = |after, limit| service.datasets(after, limit);
+    answer::page(&service, after, (limit.get()?, DATASETS_AT_ONCE), read).await
 }
 
 /// Read a dataset's profile.
@@ -96,8 +99,8 @@ async fn list_rows(
     Id(id): Id,
     Query(limit): Query<Limit>,
     Query(AfterRow { after }): Query<AfterRow>,
-) -> Result<Json<Page<RowObject, usize>>> {
-    service.rows(id, after.unwrap_or(0), limit.get()?).await.map(Json)
+) -> Result<Response> {
+    service.rows(id, after.unwrap_or(0), limit.get()?).await.and_then(answer::json)
 }
 
 /// Delete a dataset.

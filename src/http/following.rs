@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use fitwell_engine::Diagnosis;
 use futures_util::TryStreamExt;
 use serde::Deserialize;
@@ -13,12 +13,14 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::App;
 use super::events::{event_stream, last_event_id, named};
 use super::extract::{Id, Limit, Query};
 use super::openapi::MetricsPage;
-use crate::domain::{Document, Page, Result};
+use super::{App, answer};
+use crate::domain::{Document, Result};
 use crate::service::{Curves, Event, Service};
+
+const EPOCHS_AT_ONCE: usize = 1000;
 
 pub fn router() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -43,8 +45,9 @@ async fn list_metrics(
     Id(id): Id,
     Query(AfterEpoch { after }): Query<AfterEpoch>,
     Query(limit): Query<Limit>,
-) -> Result<Json<Page<Document, u32>>> {
-    service.metrics(id, after.unwrap_or(0), limit.get()?).await.map(Json)
+) -> Result<Response> {
+    let read = |after: Option<u32>, limit| service.metrics(id, after.unwrap_or(0), limit);
+    answer::page(&service, after, (limit.get()?, EPOCHS_AT_ONCE), read).await
 }
 
 /// Follow a job as server-sent events.
@@ -73,9 +76,9 @@ async fn stream_events(
 /// Read the learning curves: the metrics as columns.
 #[utoipa::path(get, path = "/v1/jobs/{id}/curves", tag = "jobs", params(Id),
     responses((status = 200, description = "The curves so far", body = Curves)))]
-async fn get_curves(State(service): State<Arc<Service>>, Id(id): Id) -> Result<impl IntoResponse> {
-    let json = service.curves(id, |curves| Ok(serde_json::to_vec(&curves)?)).await?;
-    Ok((super::content_type("application/json"), json))
+async fn get_curves(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Response> {
+    let answer = service.answer();
+    answer::json(service.curves(id, None, |curves| answer.json(&curves)).await?)
 }
 
 /// Read whether the job underfits or overfits, and what to try next.

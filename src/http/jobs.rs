@@ -14,9 +14,11 @@ use utoipa_axum::routes;
 use super::body::JsonBody;
 use super::extract::{After, Id, IdempotencyKey, Limit, Query, Wait};
 use super::openapi::{JobPage, JobRequest};
-use super::{App, created};
-use crate::domain::{Cursor, Job, JobFilter, Page, Result};
+use super::{App, answer, created};
+use crate::domain::{Job, JobFilter, Result};
 use crate::service::{Resolved, Service};
+
+const JOBS_AT_ONCE: usize = 100;
 
 pub fn router() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -63,8 +65,9 @@ async fn list_jobs(
     Query(filter): Query<JobFilter>,
     Query(limit): Query<Limit>,
     Query(After { after }): Query<After>,
-) -> Result<Json<Page<Job, Cursor>>> {
-    service.jobs(&filter, after, limit.get()?).await.map(Json)
+) -> Result<Response> {
+    let read = |after, limit| service.jobs(&filter, after, limit);
+    answer::page(&service, after, (limit.get()?, JOBS_AT_ONCE), read).await
 }
 
 /// Read a job, or wait for it to end.

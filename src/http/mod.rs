@@ -1,5 +1,6 @@
 //! The HTTP API: routes, guards, and the translation of requests and errors. No SQL and no training.
 
+mod answer;
 mod augmented;
 mod body;
 mod datasets;
@@ -98,9 +99,11 @@ pub fn router(service: Arc<Service>, options: Options) -> Router {
 }
 
 /// A handler is dropped when its client hangs up. One that writes must not be: it could commit a job
-/// and never wake a worker for it.
+/// and never wake a worker for it. Using a model is worth nothing to a client that has left.
 async fn run_to_the_end(request: Request, next: Next) -> Response {
-    if request.method().is_safe() {
+    let uses_a_model =
+        ["/predict", "/evaluate"].iter().any(|end| request.uri().path().ends_with(end));
+    if request.method().is_safe() || uses_a_model {
         return next.run(request).await;
     }
     let handled = tokio::spawn(next.run(request).in_current_span()).await;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
@@ -15,7 +14,7 @@ use utoipa_axum::routes;
 use super::body::{FileBody, JsonBody};
 use super::extract::{Id, Query, pairs};
 use super::openapi::{File, FileForm, PredictRows};
-use super::{App, content_type, predictions};
+use super::{App, answer, predictions};
 use crate::domain::Result;
 use crate::service::{EvaluateRequest, Evaluated, PredictRequest, Service};
 
@@ -54,13 +53,14 @@ async fn predict(
     let keep = pairs(request.uri()).filter(|(name, _)| name == "keep");
     let keep = keep.map(|(_, columns)| columns.into_owned()).collect();
     let is_csv = prefers_csv(request.headers());
-    let render = move |predicted| match is_csv {
-        true => predictions::csv(predicted, exact.unwrap_or(false)),
-        false => predictions::json(predicted),
-    };
     // First, so that a large file is not taken in for a job that has no model.
     let model = app.service.model(id).await?;
     let upload = FileBody::from_request(request, &app).await?.upload;
+    let answer = app.service.answer();
+    let render = move |predicted| match is_csv {
+        true => predictions::csv(predicted, exact.unwrap_or(false), answer),
+        false => predictions::json(predicted, answer),
+    };
     app.service.predict(model, PredictRequest { upload, options, keep, threshold }, render).await
 }
 
@@ -74,8 +74,8 @@ async fn evaluate(
     State(service): State<Arc<Service>>,
     Id(id): Id,
     body: JsonBody,
-) -> Result<Json<Evaluated>> {
-    service.evaluate(id, body.or_default()?).await.map(Json)
+) -> Result<Response> {
+    service.evaluate(id, body.or_default()?).await.and_then(answer::json)
 }
 
 /// The model as an ONNX file, with its preprocessing inside.
@@ -85,9 +85,9 @@ async fn evaluate(
     responses((status = 200, description = "The file", body = File,
         content_type = "application/octet-stream")))]
 async fn export(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Response> {
-    let file = service.export(id).await?;
+    let file = answer::binary(service.export(id).await?)?;
     let name = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.onnx\""))];
-    Ok((content_type("application/octet-stream"), name, file).into_response())
+    Ok((name, file).into_response())
 }
 
 /// Whether `Accept` ranks CSV above JSON: by quality, and then by order.

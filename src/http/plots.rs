@@ -13,8 +13,8 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::App;
 use super::extract::{Id, Query};
+use super::{App, answer};
 use crate::domain::Result;
 use crate::plot::{ComparedLoss, Figure};
 use crate::service::Service;
@@ -70,8 +70,8 @@ async fn get_fit(
     State(service): State<Arc<Service>>,
     Id(id): Id,
     Query(Importance { importance }): Query<Importance>,
-) -> Result<Json<Fit>> {
-    service.fit(id, importance == Some(true)).await.map(Json)
+) -> Result<Response> {
+    service.fit(id, importance == Some(true)).await.and_then(answer::json)
 }
 
 /// Draw the plot that suits the study's kind.

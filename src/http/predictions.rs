@@ -10,9 +10,9 @@ use serde::{Serialize, Serializer};
 use serde_json::Number;
 use utoipa::ToSchema;
 
-use super::content_type;
+use super::answer;
 use crate::domain::{Problem, Result};
-use crate::service::Predicted;
+use crate::service::{Answer, Predicted};
 
 /// CSV has no place for warnings, so this header lists their codes.
 pub const WARNINGS_HEADER: &str = "fitwell-warnings";
@@ -65,19 +65,19 @@ impl Serialize for Echo<'_> {
     }
 }
 
-pub fn json(Predicted { predictions, kept }: Predicted) -> Result<Response> {
+pub fn json(Predicted { predictions, kept }: Predicted, answer: Answer) -> Result<Response> {
     let keep = kept.iter().map(|(name, labels)| (name.as_str(), Echo(labels))).collect();
     let json = match &predictions {
         Raw::Numbers { values, warnings } => {
             let predictions = Predicteds::Numbers(values);
             let (classes, probabilities) = (None, None);
-            serde_json::to_vec(&Predictions { predictions, classes, probabilities, keep, warnings })
+            answer.json(&Predictions { predictions, classes, probabilities, keep, warnings })
         }
         Raw::Classes { classes, predicted, probabilities, warnings } => {
             let names = predicted.iter().map(|&class| classes[class as usize].as_str());
             let probabilities = probabilities.as_standard_layout();
             let rows = probabilities.as_slice().unwrap_or_default().chunks(classes.len());
-            serde_json::to_vec(&Predictions {
+            answer.json(&Predictions {
                 predictions: Predicteds::Classes(names.collect()),
                 classes: Some(classes),
                 probabilities: Some(rows.collect()),
@@ -86,11 +86,11 @@ pub fn json(Predicted { predictions, kept }: Predicted) -> Result<Response> {
             })
         }
     };
-    Ok((content_type("application/json"), json?).into_response())
+    answer::json(json?)
 }
 
 /// The kept columns, `prediction`, and `probability_CLASS` for each class.
-pub fn csv(predicted: Predicted, is_exact: bool) -> Result<Response> {
+pub fn csv(predicted: Predicted, is_exact: bool, mut answer: Answer) -> Result<Response> {
     let (Raw::Numbers { warnings, .. } | Raw::Classes { warnings, .. }) = &predicted.predictions;
     let codes: Vec<_> = warnings.iter().map(|warning| warning.code.as_str()).collect();
     let mut length = 0;
@@ -107,16 +107,20 @@ pub fn csv(predicted: Predicted, is_exact: bool) -> Result<Response> {
         .collect();
     let warnings = (!codes.is_empty())
         .then(|| [(WARNINGS_HEADER, codes.join(", ")), (DETAILS_HEADER, details.join("&"))]);
-    let text = write_csv(&predicted, if is_exact { |cell| cell.into() } else { inert })
-        .map_err(Problem::internal)?;
-    Ok((content_type("text/csv; charset=utf-8"), warnings, text).into_response())
+    write_csv(&predicted, if is_exact { |cell| cell.into() } else { inert }, answer.writer())
+        .map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error.into(),
+            other => Problem::internal(format_args!("{other:?}")),
+        })?;
+    Ok((warnings, answer::sent_as("text/csv; charset=utf-8", answer.finish()?)?).into_response())
 }
 
 fn write_csv(
     Predicted { predictions, kept }: &Predicted,
     spell: fn(&str) -> Cow<str>,
-) -> csv::Result<Vec<u8>> {
-    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    to: impl std::io::Write,
+) -> csv::Result<()> {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(to);
     let mut header: Vec<_> = kept.iter().map(|(name, _)| spell(name)).collect();
     header.push("prediction".into());
     let write_kept = |writer: &mut csv::Writer<_>, row| {
@@ -142,7 +146,7 @@ fn write_csv(
             }
         }
     }
-    writer.into_inner().map_err(|error| error.into_error().into())
+    Ok(writer.flush()?)
 }
 
 /// Puts an apostrophe before text that a spreadsheet could run as a formula. After a sign or an `@`,

@@ -16,10 +16,12 @@ use super::body::JsonBody;
 use super::events::{event_stream, last_event_id, named};
 use super::extract::{After, Id, IdempotencyKey, Limit, Query, Wait};
 use super::openapi::StudyPage;
-use super::{App, created};
-use crate::domain::{Cursor, Page, Result, Study, StudyFilter};
+use super::{App, answer, created};
+use crate::domain::{Result, Study, StudyFilter};
 use crate::service::{Service, StudyEvent};
 use crate::study::StudySpec;
+
+const STUDIES_AT_ONCE: usize = 20;
 
 pub fn router() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -60,8 +62,9 @@ async fn list_studies(
     Query(filter): Query<StudyFilter>,
     Query(limit): Query<Limit>,
     Query(After { after }): Query<After>,
-) -> Result<Json<Page<Study, Cursor>>> {
-    service.studies(&filter, after, limit.get()?).await.map(Json)
+) -> Result<Response> {
+    let read = |after, limit| service.studies(&filter, after, limit);
+    answer::page(&service, after, (limit.get()?, STUDIES_AT_ONCE), read).await
 }
 
 /// Read a study, or wait for it to end.

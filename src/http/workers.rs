@@ -5,13 +5,12 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, State};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use serde::Deserialize;
-use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -20,16 +19,13 @@ use uuid::Uuid;
 use super::body::{JsonBody, chunks};
 use super::extract::{Id, Limit, Query};
 use super::openapi::{Binary, WorkerPage};
-use super::{App, content_type};
+use super::{App, answer};
 use crate::domain::{
-    Award, Bid, Digest, Directive, Heartbeat, Lease, Page, Problem, Queue, Result, Run, VERSION,
+    Award, Bid, Digest, Directive, Heartbeat, Lease, Orders, Page, Problem, Result, Run, VERSION,
     VERSION_HEADER, Worker,
 };
 use crate::run::Probing;
-use crate::service::{Download, RemoteRun, Service};
-
-const BINARY: &str = "application/octet-stream";
-const DOWNLOAD_CHUNK_BYTES: usize = 512 << 10;
+use crate::service::{RemoteRun, Service};
 
 pub fn router() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -121,14 +117,14 @@ async fn list_workers(
 /// Join, or stay on the list and vouch for runs.
 #[utoipa::path(post, path = "/v1/workers/{id}/heartbeat", tag = "workers", params(Id, Admitted),
     request_body = Heartbeat,
-    responses((status = 200, description = "Where the jobs are handed out", body = Queue)))]
+    responses((status = 200, description = "Where the jobs are handed out", body = Orders)))]
 async fn send_heartbeat(
     State(service): State<Arc<Service>>,
     _: Admitted,
     Id(id): Id,
     body: JsonBody,
-) -> Result<Json<Queue>> {
-    service.heartbeat(id, body.parsed()?).map(Json)
+) -> Result<Json<Orders>> {
+    service.heartbeat(id, body.parsed()?).await.map(Json)
 }
 
 /// Leave, and put the jobs that were running back in the queue.
@@ -177,7 +173,7 @@ async fn get_table(
     _: Admitted,
     Query(OfDataset { dataset }): Query<OfDataset>,
 ) -> Result<Response> {
-    service.table_download(dataset).await.map(streamed)
+    service.table_download(dataset).await.and_then(answer::binary)
 }
 
 /// Download the job's last checkpoint, whoever made it.
@@ -186,7 +182,7 @@ async fn get_table(
     responses((status = 200, description = "The checkpoint; empty if there is none", body = Binary,
         content_type = "application/octet-stream")))]
 async fn get_checkpoint(State(service): State<Arc<Service>>, lease: Leasing) -> Result<Response> {
-    lease.run(&service).await?.checkpoint().await.map(streamed)
+    lease.run(&service).await?.checkpoint().await.and_then(answer::binary)
 }
 
 /// Report new epochs and perhaps a checkpoint, and learn whether to stop.
@@ -241,11 +237,6 @@ async fn send_outcome(
     let run = lease.run(&app.service).await?;
     let (body, _memory) = receive(&app, &run, body).await?;
     run.finish(body).await.map(Json)
-}
-
-fn streamed(Download { n_bytes, content }: Download) -> Response {
-    let body = Body::from_stream(ReaderStream::with_capacity(content, DOWNLOAD_CHUNK_BYTES));
-    (content_type(BINARY), [(header::CONTENT_LENGTH, n_bytes)], body).into_response()
 }
 
 /// The body, and the memory that is reserved for it. Its size is judged before any of it is read.

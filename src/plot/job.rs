@@ -5,13 +5,13 @@ use super::{Axis, Figure, Mark, Point, Role, Series, in_words};
 /// More than a plot has pixels across. A longer curve keeps each stretch's lowest and highest value.
 const MAX_STRETCHES: usize = 1000;
 
-/// One score of a job. A curve has a value an epoch, and is empty if the job has no such rows.
+/// One score of a job. A curve has a value an epoch or else NaN, and is empty if the job has no such rows.
 pub struct Learning<'a> {
     pub title: &'a str,
     pub metric: &'a str,
-    pub train: &'a [Option<f64>],
-    pub train_dev: &'a [Option<f64>],
-    pub validation: &'a [Option<f64>],
+    pub train: &'a [f64],
+    pub train_dev: &'a [f64],
+    pub validation: &'a [f64],
     pub best_epoch: Option<u32>,
     pub reference: Option<f64>,
 }
@@ -20,8 +20,9 @@ pub fn of_job(job: &Learning) -> Figure {
     let x = Axis::counting("Epoch", job.train.len());
     let mark = if job.train.len() > 1 { Mark::Line } else { Mark::Dots };
     let best_epoch = job.best_epoch.unwrap_or(0);
-    let at_best = (best_epoch as usize).checked_sub(1).and_then(|at| *job.validation.get(at)?);
-    let best = at_best.map(|y| Point::at(best_epoch.into(), y));
+    let at_best =
+        (best_epoch as usize).checked_sub(1).and_then(|at| job.validation.get(at).copied());
+    let best = at_best.filter(|y| !y.is_nan()).map(|y| Point::at(best_epoch.into(), y));
     let series = vec![
         Series::level("Reference", &x, job.reference),
         Series::new("Training", Role::Train, mark, thinned(job.train)),
@@ -32,9 +33,9 @@ pub fn of_job(job: &Learning) -> Figure {
     Figure::new(job.title, x, &in_words(job.metric), series)
 }
 
-fn thinned(curve: &[Option<f64>]) -> Vec<Point> {
+fn thinned(curve: &[f64]) -> Vec<Point> {
     let known: Vec<(u32, f64)> =
-        (1..).zip(curve).filter_map(|(epoch, value)| Some((epoch, (*value)?))).collect();
+        (1..).zip(curve.iter().copied()).filter(|(_, value)| !value.is_nan()).collect();
     let by_value = |a: &&(u32, f64), b: &&(u32, f64)| a.1.total_cmp(&b.1);
     let mut kept: Vec<_> = (known.chunks(known.len().div_ceil(MAX_STRETCHES).max(1)))
         .flat_map(|stretch| [stretch.iter().min_by(by_value), stretch.iter().max_by(by_value)])
@@ -51,8 +52,8 @@ mod tests {
 
     #[test]
     fn a_long_curve_is_thinned_but_keeps_its_spikes() {
-        let mut curve = vec![Some(1.0); 1_000_000];
-        (curve[123_456], curve[123_457], curve[9]) = (Some(50.0), Some(0.1), None);
+        let mut curve = vec![1.0; 1_000_000];
+        (curve[123_456], curve[123_457], curve[9]) = (50.0, 0.1, f64::NAN);
         let points = thinned(&curve);
         assert!(points.len() <= 2 * MAX_STRETCHES);
         let spikes: Vec<_> = points.iter().filter(|p| p.y != 1.0).map(|p| (p.x, p.y)).collect();

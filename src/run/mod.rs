@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use fitwell_engine::cores;
 use fitwell_engine::{Data, Sources, Spec};
 pub use outage::Outage;
 use tokio::sync::Semaphore;
@@ -35,6 +36,12 @@ pub trait Coordinator: Send + Sync + 'static {
 
     /// Waits until there is a job to run.
     fn claim(&self) -> impl Future<Output = Result<(Claim, Self::Hold)>> + Send;
+
+    /// Waits for a job that was cancelled between two runs. It only has to catch up with its curves and
+    /// store its weights, so it does not wait for a worker.
+    fn claim_cancelled(&self) -> impl Future<Output = Result<(Claim, Self::Hold)>> + Send {
+        std::future::pending()
+    }
 
     fn fetch(&self, claim: &Claim, spec: &Spec) -> impl Future<Output = Result<Inputs>> + Send;
 
@@ -113,8 +120,10 @@ impl Pool {
             stopping: CancellationToken::new(),
         });
         let tasks = TaskTracker::new();
-        let dispatching = dispatch(coordinator, shared.clone(), tasks.clone());
-        tasks.spawn(shared.stopping.clone().run_until_cancelled_owned(dispatching));
+        for lane in [Lane::Workers, Lane::Cancelled] {
+            let dispatching = dispatch(coordinator.clone(), lane, shared.clone(), tasks.clone());
+            tasks.spawn(shared.stopping.clone().run_until_cancelled_owned(dispatching));
+        }
         Self { shared, tasks }
     }
 
@@ -136,11 +145,28 @@ impl Shared {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Workers,
+    /// One more, for [`Coordinator::claim_cancelled`].
+    Cancelled,
+}
+
 /// Claims a job whenever a worker is free.
-async fn dispatch<C: Coordinator>(coordinator: Arc<C>, shared: Arc<Shared>, tasks: TaskTracker) {
-    let workers = Arc::new(Semaphore::new(shared.options.workers));
+async fn dispatch<C: Coordinator>(
+    coordinator: Arc<C>,
+    lane: Lane,
+    shared: Arc<Shared>,
+    tasks: TaskTracker,
+) {
+    let n_workers = if lane == Lane::Workers { shared.options.workers } else { 1 };
+    let workers = Arc::new(Semaphore::new(n_workers));
     while let Ok(worker) = workers.clone().acquire_owned().await {
-        let Ok((claim, hold)) = coordinator.claim().await else {
+        let claimed = match lane {
+            Lane::Workers => coordinator.claim().await,
+            Lane::Cancelled => coordinator.claim_cancelled().await,
+        };
+        let Ok((claim, hold)) = claimed else {
             tokio::time::sleep(RETRY_DELAY).await;
             continue;
         };
@@ -166,9 +192,4 @@ pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() ->
             result => return result,
         }
     }
-}
-
-/// The cores that this process may use, within its affinity mask and its container's quota.
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }

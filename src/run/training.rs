@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use fitwell_engine::{
-    Data, Pilot, Probe, Record, Scores, Sources, Spec, StoppedBy, Trained, Trainer, cross_validate,
+    Data, Pilot, Probe, Record, Sources, Spec, StoppedBy, Trained, Trainer, cross_validate,
     diagnose,
 };
 
@@ -39,12 +39,16 @@ impl Work {
         let data = shared.data.get_or_build(spec.data_key(), prepare)?;
         link.begin_training(data.train_rows() as u64);
         let (mut trainer, mut epoch) = self.resume(spec, data, checkpoint);
-        // Unknown after a checkpoint, and 0 clears every hurdle.
-        let mut lowest_loss = if epoch == 0 { f64::INFINITY } else { 0.0 };
 
         let stopped_by = loop {
             if let Some(reason) = trainer.stopped_by() {
                 break reason;
+            }
+            let is_missed = |hurdle: &Hurdle| {
+                hurdle.epoch == epoch && trainer.lowest_held_out_loss() > Some(hurdle.loss)
+            };
+            if epoch >= self.claim.reported_epoch && self.claim.hurdles.iter().any(is_missed) {
+                break StoppedBy::Pruned;
             }
             if shared.stopping.is_cancelled() && epoch > self.claim.checkpoint_epoch {
                 link.push_checkpoint(epoch, || trainer.checkpoint());
@@ -74,13 +78,8 @@ impl Work {
 
             epoch = metrics.epoch;
             let eta_s = trainer.eta_s().min(time_limit_s - metrics.elapsed_s).max(0.0);
-            lowest_loss = lowest_loss.min(metrics.validation.as_ref().map_or(0.0, Scores::cost));
             if link.push_epoch(metrics, eta_s) {
                 link.push_checkpoint(epoch, || trainer.checkpoint());
-            }
-            let is_missed = |hurdle: &Hurdle| hurdle.epoch == epoch && lowest_loss > hurdle.loss;
-            if epoch >= self.claim.reported_epoch && self.claim.hurdles.iter().any(is_missed) {
-                break trainer.stopped_by().unwrap_or(StoppedBy::Pruned);
             }
         };
         let threads = shared.threads(spec);

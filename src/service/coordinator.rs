@@ -1,15 +1,23 @@
 //! The service's side of a run.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use fitwell_engine::Spec;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::Service;
 use super::memory::Reservation;
 use crate::domain::wire::invalid_report;
-use crate::domain::{Claim, Directive, Ending, Lease, Outcome, Report, Result};
-use crate::run::{Coordinator, Inputs, Probing};
+use crate::domain::{Claim, Directive, Ending, Lease, Outcome, Problem, Report, Result, Status};
+use crate::run::{Coordinator, Inputs, Probing, persist};
 use crate::store::Vacancy;
+
+/// A job whose tables cannot be opened for this long fails, and so frees its worker.
+const MAX_OPENING_WAIT: Duration = Duration::from_secs(60);
+/// A cancelled job ends without its weights if the memory to make them is not free within this.
+const MAX_CLOSING_WAIT: Duration = Duration::from_secs(3);
 
 impl Coordinator for Service {
     /// `None` for a job that is over the budget, which `fetch` then fails.
@@ -24,21 +32,42 @@ impl Coordinator for Service {
             };
             if let Some(claim) = self.store.claim(vacancy).await? {
                 self.job_began(&claim);
-                let memory = self.budget.reserve_for_job(claim.memory_bytes).await.ok();
+                let memory = self.budget.reserve_for_job(claim.memory_bytes).await;
                 return Ok((claim, memory));
             }
             self.queue_changed.notified().await;
         }
     }
 
+    async fn claim_cancelled(&self) -> Result<(Claim, Self::Hold)> {
+        loop {
+            let Some(claim) = self.store.claim_cancelled().await? else {
+                self.job_cancelled.notified().await;
+                continue;
+            };
+            let memory = timeout(MAX_CLOSING_WAIT, self.budget.reserve_for_job(claim.memory_bytes));
+            if let Ok(memory @ Some(_)) = memory.await {
+                return Ok((claim, memory));
+            }
+            persist(|| self.store.give_up(claim.lease)).await?;
+            self.job_ended(claim.lease.job, Status::Cancelled);
+            self.wake_study(claim.study);
+        }
+    }
+
     async fn fetch(&self, claim: &Claim, spec: &Spec) -> Result<Inputs> {
         // The budget may have shrunk in a restart since the job was accepted.
-        self.budget.check_job(claim.memory_bytes)?;
+        if claim.memory_bytes > self.budget.max_job_bytes() {
+            return Err(self.budget.job_too_large(claim.memory_bytes, "post it again for advice"));
+        }
+        let datasets = spec.datasets();
+        let sources = timeout(MAX_OPENING_WAIT, persist(|| self.sources(&datasets))).await;
+        let sources = sources.map_err(|_| Problem::damaged("the job's table cannot be read"))??;
         let checkpoint = match claim.checkpoint_epoch {
             0 => None,
             _ => self.store.checkpoint(claim.lease.job).await?,
         };
-        Ok(Inputs { sources: self.sources(&spec.datasets()).await?, checkpoint })
+        Ok(Inputs { sources, checkpoint })
     }
 
     async fn report(&self, lease: Lease, report: &Report) -> Result<Directive> {
@@ -106,6 +135,7 @@ impl Service {
     pub(super) fn job_requeued(&self, id: Uuid) {
         self.watchers.notify(id);
         self.queue_changed.notify_one();
+        self.job_cancelled.notify_one();
     }
 }
 

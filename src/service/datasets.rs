@@ -1,14 +1,16 @@
 //! Reads uploads into stored tables, and opens those again.
 
+use std::io;
 use std::sync::Arc;
 
-use fitwell_dataset::{ReadOptions, Table};
+use fitwell_dataset::{ErrorKind, ReadOptions, Table};
 use fitwell_engine::{DatasetIds, Sources, augmented_sheet};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::models::explain_deleted;
-use super::{Service, Upload, blocking};
+use super::{Download, Service, Upload, blocking};
 use crate::domain::{Cursor, Dataset, IMAGES, Idempotency, Page, Problem, Result, document};
 use crate::run::open_sources;
 use crate::store::NewDataset;
@@ -17,9 +19,16 @@ use crate::store::NewDataset;
 const MAX_CELLS_PER_PAGE: usize = 1_000_000;
 /// An image counts as a cell for this many of its bytes.
 const BYTES_PER_CELL: usize = 16;
+/// A page is made of so much of the table at a time.
+const ROW_BYTES_AT_ONCE: usize = 1 << 20;
 
-/// A row's values by column name, in file order.
-pub type RowObject = serde_json::Map<String, Value>;
+struct Row<'a>(&'a Table, Vec<Value>);
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.columns().iter().map(|column| &column.name).zip(&self.1))
+    }
+}
 
 impl Service {
     pub async fn create_dataset(
@@ -33,17 +42,22 @@ impl Service {
             return Ok(earlier);
         }
         let files = self.store.files().clone();
-        let new = self.read(upload, options, 0, move |parsed| {
-            Ok(NewDataset {
-                name,
-                kind: if parsed.table.pixel_format().is_some() { IMAGES } else { "table" },
-                file: files.create("table", |file| Ok(parsed.table.save(file)?))?,
-                rows: parsed.table.rows() as u64,
-                format: document(&parsed.format)?,
-                warnings: document(&parsed.warnings)?,
-                columns: document(&parsed.table.columns())?,
-            })
-        });
+        let new = self.read(
+            upload,
+            options,
+            |_| 0,
+            move |parsed| {
+                Ok(NewDataset {
+                    name,
+                    kind: if parsed.table.pixel_format().is_some() { IMAGES } else { "table" },
+                    file: files.create("table", |file| Ok(parsed.table.save(file)?))?,
+                    rows: parsed.table.rows() as u64,
+                    format: document(&parsed.format)?,
+                    warnings: document(&parsed.warnings)?,
+                    columns: document(&parsed.table.columns())?,
+                })
+            },
+        );
         self.store.insert_dataset(new.await?, idempotency.as_ref()).await
     }
 
@@ -59,24 +73,28 @@ impl Service {
         self.store.datasets(after, limit).await
     }
 
-    /// The cursor is the number of rows before the page.
-    pub async fn rows(
-        &self,
-        id: Uuid,
-        after: usize,
-        limit: usize,
-    ) -> Result<Page<RowObject, usize>> {
+    /// A page of rows as JSON: each row's values by column name. The cursor is the number of rows
+    /// before the page.
+    pub async fn rows(&self, id: Uuid, after: usize, limit: usize) -> Result<Download> {
         let table = self.table(id).await?.ok_or_else(|| Problem::not_found("dataset", id))?;
-        blocking(move || {
-            let image_cells =
-                table.pixel_format().map_or(0, |format| format.bytes() / BYTES_PER_CELL);
-            let cells = table.columns().len().max(1) + image_cells;
-            let limit = limit.min(MAX_CELLS_PER_PAGE.div_ceil(cells));
-            let end = after.saturating_add(limit);
-            let names = table.columns().iter().map(|column| column.name.clone());
-            let rows = table.row_values(after..end)?.into_iter();
-            let items = rows.map(|values| names.clone().zip(values).collect()).collect();
-            Ok(Page { items, next: (end < table.rows()).then_some(end) })
+        let n_columns = table.columns().len().max(1);
+        let image_cells = table.pixel_format().map_or(0, |format| format.bytes() / BYTES_PER_CELL);
+        let end =
+            after.saturating_add(limit.min(MAX_CELLS_PER_PAGE.div_ceil(n_columns + image_cells)));
+        let row_bytes = n_columns * size_of::<Value>()
+            + 3 * table.stored_bytes() as usize / table.rows().max(1);
+        let at_once = ROW_BYTES_AT_ONCE.div_ceil(row_bytes).min(end - after).max(1);
+        let mut page = self.answer().page()?;
+        self.compute((2 * at_once * row_bytes + table.header_bytes()) as u64, move |interrupt| {
+            for start in (after..end.min(table.rows())).step_by(at_once) {
+                if interrupt() {
+                    return Err(Problem::stopping());
+                }
+                for values in table.row_values(start..end.min(start + at_once))? {
+                    page.push(&Row(&table, values))?;
+                }
+            }
+            page.finish((end < table.rows()).then_some(end))
         })
         .await
     }
@@ -89,8 +107,10 @@ impl Service {
         // The rows, and the sheet with its file.
         let count = sources.rows() + 2 * images * (draws + 1);
         let bytes = count * spec.features.image_shape.map_or(0, |shape| shape.iter().product());
-        let _memory = self.budget.reserve_for_request(bytes as u64).await?;
-        blocking(move || Ok(augmented_sheet(&spec, &sources, images, draws)?)).await
+        self.compute(bytes as u64 + sources.splitting_bytes(), move |_| {
+            Ok(augmented_sheet(&spec, &sources, images, draws)?)
+        })
+        .await
     }
 
     pub async fn delete_dataset(&self, id: Uuid) -> Result<()> {
@@ -110,10 +130,13 @@ impl Service {
         match blocking(move || Ok(Table::open(&path))).await? {
             Ok(table) => Ok(Some(Arc::new(table))),
             Err(_) if self.store.dataset_path(id).await?.is_none() => Ok(None),
-            Err(error) if matches!(error.kind, fitwell_dataset::ErrorKind::Io(_)) => {
-                Err(error.into())
+            Err(error) => {
+                let ErrorKind::Io(kind) = error.kind else { return Err(Problem::internal(error)) };
+                Err(Problem::unreadable(
+                    format_args!("dataset {id}"),
+                    io::Error::new(kind, error.detail),
+                ))
             }
-            Err(error) => Err(Problem::internal(format_args!("dataset {id}: {error}"))),
         }
     }
 }

@@ -11,8 +11,8 @@ use futures_util::FutureExt;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use super::{Service, blocking};
-use crate::domain::{Member, Problem, Proposal, Result, Status, document};
+use super::Service;
+use crate::domain::{Document, Member, Problem, Proposal, Result, Status, document};
 use crate::run::persist;
 use crate::store::Conclusion;
 use crate::study::Setup;
@@ -92,21 +92,26 @@ impl Service {
         setup: Setup,
         mut members: Vec<Member>,
     ) -> Result<()> {
-        // Judging again and summing up each need about as much as a job did.
-        let succeeded = members.iter().filter(|member| member.success().is_some());
-        let needed = succeeded.filter_map(|member| Some(member.job.as_ref()?.memory_bytes)).max();
-        let needed = needed.unwrap_or(0).min(self.budget.max_request_bytes());
-        let _memory = self.budget.reserve_for_request(needed).await?;
         let diagnoses = self.judge_again(&setup, &mut members).await?;
         let error = failure(&members);
-        let (service, runtime) = (self.clone(), tokio::runtime::Handle::current());
-        let result = blocking(move || {
-            document(&setup.result(&members, &|member| runtime.block_on(service.record(member)))?)
-        });
+        let result = self.study_result(setup, members);
         let conclusion = Conclusion { result: Some(result.await?), error, diagnoses };
         self.store.conclude_study(id, &conclusion).await?;
         tracing::info!("study ended");
         Ok(())
+    }
+
+    /// What the study's jobs so far come to.
+    pub(super) async fn study_result(
+        self: &Arc<Self>,
+        setup: Setup,
+        members: Vec<Member>,
+    ) -> Result<Document> {
+        let (service, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        self.compute(setup.result_bytes(&members), move |_| {
+            document(&setup.result(&members, &|member| runtime.block_on(service.record(member)))?)
+        })
+        .await
     }
 
     /// Of a job that succeeded. It is missing only if the study has just been deleted.

@@ -11,8 +11,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::Service;
 use super::following::CANCEL_WAIT;
-use super::{Service, blocking};
 use crate::domain::{Cursor, Document, Idempotency, Job, JobFilter, Page, Problem, Result, Status};
 use crate::store::NewJob;
 
@@ -60,8 +60,10 @@ impl Service {
     pub(super) async fn plan(&self, body: Value) -> Result<Plan> {
         let request = Request::parse(body)?;
         let sources = self.sources(&request.datasets()).await?;
-        let plan = blocking(move || Ok(fitwell_engine::plan(&request, &sources)?)).await?;
-        self.budget.check_job(plan.memory_bytes)?;
+        let bytes = sources.splitting_bytes();
+        let plan =
+            self.compute(bytes, move |_| Ok(fitwell_engine::plan(&request, &sources)?)).await?;
+        self.budget.check_job(&plan.memory)?;
         Ok(plan)
     }
 
@@ -125,8 +127,10 @@ impl Service {
                 let detail = format!("the job has already {}", status.as_str());
                 return Err(Problem::new(409, "job_finished", detail));
             }
-            (Status::Queued, Status::Cancelled) => self.job_ended(id, Status::Cancelled),
-            _ => {}
+            (Status::Queued | Status::Running, Status::Cancelled) => {
+                self.job_ended(id, Status::Cancelled)
+            }
+            _ => self.job_cancelled.notify_one(),
         }
         let job = self.job(id, CANCEL_WAIT).await?;
         self.wake_study(job.study);

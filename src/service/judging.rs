@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fitwell_engine::{Data, Model, Probe, Rival, diagnose_beside, prepare};
 use uuid::Uuid;
 
+use super::models::LOADING_FACTOR;
 use super::{Service, blocking};
 use crate::domain::{Document, Member, Problem, Result, document};
 use crate::study::{Setup, rival_of};
@@ -38,6 +39,12 @@ impl Service {
             let rival =
                 Rival { spec: rival_job.spec.clone(), record: self.record(rival).await?, held_out };
             let (id, record) = (job.id, self.record(member).await?);
+            // What the job held besides its training: the rows, and the model as bytes and loaded.
+            let rows_bytes =
+                self.model(id).await?.predicting_bytes(sources.rows()) + sources.splitting_bytes();
+            let bytes = rows_bytes + LOADING_FACTOR * self.store.model_bytes(id).await?;
+            let _memory =
+                self.budget.reserve_for_request(bytes.min(self.budget.max_request_bytes())).await?;
             let model = self.store.model(id).await?.ok_or_else(|| Problem::not_found("job", id))?;
 
             let (key, sources) = (job.spec.data_key(), sources.clone());

@@ -1,5 +1,6 @@
 //! What the API does, apart from HTTP: datasets, jobs, studies, models, and the memory that they share.
 
+mod answer;
 mod batching;
 mod coordinator;
 mod curves;
@@ -22,10 +23,10 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use answer::Answer;
 pub use curves::Curves;
-pub use datasets::RowObject;
 use fitwell_dataset::Limits;
-use fitwell_engine::Model;
+use fitwell_engine::{Interrupt, Model};
 pub use jobs::{Event, Resolved};
 pub use memory::{Budget, machine_memory_bytes};
 pub use models::{EvaluateRequest, Evaluated, PredictRequest, Predicted};
@@ -53,7 +54,7 @@ pub struct Settings {
     pub memory_bytes: u64,
     pub max_upload_bytes: u64,
     pub max_queued_jobs: u64,
-    /// Its `table_bytes` is not used: the memory budget takes its place.
+    /// Its `table_bytes` and `room` are not used: the memory budget takes their place.
     pub limits: Limits,
 }
 
@@ -79,6 +80,8 @@ pub struct Service {
     claims_after_seq: i64,
     /// The same hint, for whoever publishes jobs to remote workers.
     job_added: Notify,
+    /// And for whoever ends the jobs that are cancelled between two runs.
+    job_cancelled: Notify,
     roster: Roster,
     /// Shared from a remote claim's commit until the roster has heard of it.
     claiming: RwLock<()>,
@@ -121,6 +124,7 @@ impl Service {
             queue_changed,
             claims_after_seq,
             job_added: Notify::new(),
+            job_cancelled: Notify::new(),
             roster: Roster::new(staff, &remote_runs),
             claiming: RwLock::new(()),
             hashing: Mutex::new(()),
@@ -149,11 +153,28 @@ impl Service {
     /// Fails unless a job could be accepted now.
     pub async fn check_ready(&self) -> Result<()> {
         if self.stopping.is_cancelled() {
-            return Err(Problem::new(503, "stopping", "the service is shutting down"));
+            return Err(Problem::stopping());
         }
         let checked = tokio::time::timeout(READINESS_TIMEOUT, self.store.check()).await;
         let checked = checked.unwrap_or_else(|late| Err(Problem::storage_unavailable(late)));
         checked.map_err(|problem| Problem::new(503, &problem.code, problem.detail))
+    }
+
+    /// Runs `work` off the async threads, once the memory that it needs is free. It is interrupted if
+    /// its request is dropped or the service stops, and holds the memory until it has really ended.
+    async fn compute<T: Send + 'static>(
+        &self,
+        bytes: u64,
+        work: impl FnOnce(Interrupt) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let memory = self.budget.reserve_for_request(bytes).await?;
+        let unwanted = self.stopping.child_token();
+        let _when_dropped = unwanted.clone().drop_guard();
+        blocking(move || {
+            let _memory = memory;
+            work(&|| unwanted.is_cancelled())
+        })
+        .await
     }
 
     /// Ends every wait and event stream, so that their connections can close.

@@ -1,21 +1,26 @@
 //! Using a trained model: predictions, scores on held-out rows, and export.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use fitwell_dataset::{
     ColumnType, FILE_COLUMN, Labels, Parsed, ReadOptions, Reading, Table, Warning,
 };
-use fitwell_engine::{EvaluateOptions, Evaluation, Model, Predictions};
+use fitwell_engine::{
+    EvaluateOptions, Evaluation, Model, Predictions, RowCounts, Sources, splitting_bytes,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::jobs::lacking;
-use super::{Service, Upload, blocking};
-use crate::domain::{Problem, Result};
+use super::{Download, Service, Upload, blocking};
+use crate::domain::{Job, Problem, Result};
 
-/// A probability or a prediction, written out.
-const TEXT_BYTES_PER_VALUE: usize = 14;
+/// Loading a model holds its bytes, its plain arrays, and the weights as they are and packed.
+pub(super) const LOADING_FACTOR: u64 = 4;
+/// A label that is echoed takes this besides its text.
+const BYTES_PER_KEPT_LABEL: usize = 48;
 
 pub struct PredictRequest {
     pub upload: Upload,
@@ -95,10 +100,20 @@ impl Service {
                 }
             }
             let echo = move |parsed: Parsed| kept_columns(&parsed.table, &keep);
-            kept = self.read(upload.clone(), as_text, 0, echo).await?;
+            kept = self
+                .read(
+                    upload.clone(),
+                    as_text,
+                    |n_rows| (n_rows * BYTES_PER_KEPT_LABEL) as u64,
+                    echo,
+                )
+                .await?;
         }
-        let bytes_per_row = model.bytes_per_row() + (model.n_classes() + 2) * TEXT_BYTES_PER_VALUE;
-        self.read(upload, options, bytes_per_row as u64, move |parsed| {
+        let labels = kept.iter().flat_map(|(_, labels)| &labels.levels);
+        let kept_bytes = labels.map(|label| label.len() + BYTES_PER_KEPT_LABEL).sum::<usize>();
+        let (sized, held_bytes) = (model.clone(), kept_bytes as u64 + self.uncached_bytes(&model));
+        let more_bytes = move |n_rows| held_bytes + sized.predicting_bytes(n_rows);
+        self.read(upload, options, more_bytes, move |parsed| {
             let mut predictions = model.predict(&parsed.table, threshold)?;
             let (Predictions::Numbers { warnings, .. } | Predictions::Classes { warnings, .. }) =
                 &mut predictions;
@@ -116,31 +131,37 @@ impl Service {
         .await
     }
 
-    pub async fn evaluate(&self, id: Uuid, request: EvaluateRequest) -> Result<Evaluated> {
-        let model = self.model(id).await?;
-        let job = self.store.job(id).await?;
-        let spec = job.settings()?;
+    /// An [`Evaluated`], as JSON.
+    pub async fn evaluate(&self, id: Uuid, request: EvaluateRequest) -> Result<Download> {
+        let (model, job) = (self.model(id).await?, self.store.job(id).await?);
+        let (spec, EvaluateRequest { dataset, threshold, importance }) = (job.settings()?, request);
         let datasets = spec.datasets();
-        let options =
-            EvaluateOptions { threshold: request.threshold, importance: request.importance };
+        let scoring_bytes =
+            |n_rows| model.scoring_bytes(n_rows, importance) + self.uncached_bytes(&model);
 
-        let (evaluation, test_id) = match request.dataset {
+        let (evaluation, test_id) = match dataset {
             None => {
                 let sources = self.sources(&datasets).await.map_err(explain_deleted)?;
-                let _memory = self.budget.reserve_for_request(job.memory_bytes).await?;
-                let score = move || Ok(model.evaluate_test(&spec, &sources, &options)?);
-                (blocking(score).await?, job.test_id)
+                let bytes =
+                    sources.splitting_bytes() + scoring_bytes(most_test_rows(&job, &sources)?);
+                let score = self.compute(bytes, move |interrupt| {
+                    let options = EvaluateOptions { threshold, importance, interrupt };
+                    Ok(model.evaluate_test(&spec, &sources, &options)?)
+                });
+                (score.await?, job.test_id)
             }
             Some(dataset) => {
                 let unknown = || Problem::new(422, "unknown_dataset", no_dataset(dataset));
                 let table = self.table(dataset).await?.ok_or_else(|| unknown().at("dataset"))?;
-                let bytes = table.rows() as u64 * model.bytes_per_row() as u64;
-                let _memory = self.budget.reserve_for_request(bytes).await?;
                 let digest = table.digest()?;
                 let trained_on = self.table(datasets.main).await?.map(|main| main.digest());
                 let is_training_file = trained_on.transpose()?.as_ref() == Some(&digest);
-                let mut evaluation =
-                    blocking(move || Ok(model.evaluate(&table, &options)?)).await?;
+                let bytes = splitting_bytes(&table) + scoring_bytes(table.rows());
+                let score = self.compute(bytes, move |interrupt| {
+                    Ok(model
+                        .evaluate(&table, &EvaluateOptions { threshold, importance, interrupt })?)
+                });
+                let mut evaluation = score.await?;
                 let has_training_rows = is_training_file || evaluation.has_training_rows;
                 if has_training_rows {
                     let detail =
@@ -152,15 +173,25 @@ impl Service {
                 (evaluation, if holds_test_rows { job.test_id } else { digest })
             }
         };
-        Ok(Evaluated { evaluation, looks: self.store.count_look(&test_id).await? })
+        let (looks, answer) = (self.store.count_look(&test_id).await?, self.answer());
+        blocking(move || answer.json(&Evaluated { evaluation, looks })).await
     }
 
     /// The model as an ONNX file.
-    pub async fn export(&self, id: Uuid) -> Result<Vec<u8>> {
-        let model = self.model(id).await?;
-        // The graph and the file each hold the weights once, as the loaded model holds them twice.
-        let _memory = self.budget.reserve_for_request(model.bytes() as u64).await?;
-        blocking(move || Ok(model.to_onnx(id)?)).await
+    pub async fn export(&self, id: Uuid) -> Result<Download> {
+        let (model, mut answer) = (self.model(id).await?, self.answer());
+        // The plain arrays, the graph and the file each hold the weights once.
+        let bytes = 3 * self.store.model_bytes(id).await? + self.uncached_bytes(&model);
+        self.compute(bytes, move |_| {
+            answer.writer().write_all(&model.to_onnx(id)?)?;
+            answer.finish()
+        })
+        .await
+    }
+
+    /// What a request must reserve to hold a model that is too large for the cache.
+    pub(super) fn uncached_bytes(&self, model: &Model) -> u64 {
+        (model.bytes() as u64).saturating_sub(self.budget.cache_bytes())
     }
 
     /// A model that is in use stays loaded, and then costs no query.
@@ -172,6 +203,9 @@ impl Service {
     }
 
     async fn load_model(&self, id: Uuid) -> Result<Arc<Model>> {
+        self.models.trim();
+        let needed = LOADING_FACTOR * self.store.model_bytes(id).await?;
+        let _memory = self.budget.reserve_for_request(needed).await?;
         let _loading = self.loading_model.lock().await;
         if let Some(model) = self.models.get(&id) {
             return Ok(model);
@@ -187,6 +221,13 @@ impl Service {
         self.store.job(id).await.inspect_err(|_| self.models.remove(&id))?;
         Ok(model)
     }
+}
+
+/// All that the job did not use.
+fn most_test_rows(job: &Job, sources: &Sources) -> Result<usize> {
+    let RowCounts { train, validation, train_dev } = job.row_counts()?;
+    let unused = sources.rows().saturating_sub(train + validation + train_dev);
+    Ok(sources.test.as_ref().map_or(unused, |table| table.rows()))
 }
 
 fn kept_columns(table: &Table, keep: &[String]) -> Result<Vec<(String, Labels)>> {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use uuid::Uuid;
 
+use super::Service;
 use super::curves::Side;
-use super::{Service, blocking};
 use crate::domain::{Document, Problem, Result};
 use crate::plot::{self, Figure, Learning};
 use crate::study::Setup;
@@ -20,7 +20,7 @@ impl Service {
             (None, Some(target)) => format!("Learning to predict {target}"),
             (None, None) => "Learning curves".to_owned(),
         };
-        self.curves(id, move |curves| {
+        self.curves(id, Some(metric.clone()), move |curves| {
             if !curves.epoch.is_empty() && !curves.train.contains_key(&metric) {
                 let known: Vec<_> = curves.train.keys().map(String::as_str).collect();
                 let detail = format_args!("this job's scores are {}", known.join(", "));
@@ -49,11 +49,7 @@ impl Service {
             let setup: Setup = serde_json::from_str(self.store.study_setup(id).await?.get())?;
             let mut members = self.store.members(id, &[]).await?;
             members.sort_by_key(|member| member.ordinal);
-            let runtime = tokio::runtime::Handle::current();
-            blocking(move || {
-                Ok(json!(setup.result(&members, &|member| runtime.block_on(self.record(member)))?))
-            })
-            .await?
+            parsed(Some(&self.study_result(setup, members).await?))?
         };
         Ok(plot::of_study(study.kind, &parsed(Some(&study.spec))?, &result))
     }
@@ -63,6 +59,6 @@ fn parsed(document: Option<&Document>) -> Result<Value> {
     Ok(serde_json::from_str(document.map_or("null", |document| document.get()))?)
 }
 
-fn column<'a>(side: Option<&'a Side>, metric: &str) -> &'a [Option<f64>] {
+fn column<'a>(side: Option<&'a Side>, metric: &str) -> &'a [f64] {
     side.and_then(|side| side.get(metric)).map_or(&[], Vec::as_slice)
 }

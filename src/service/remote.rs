@@ -12,8 +12,8 @@ use super::memory::Reservation;
 use super::{Service, blocking};
 use crate::domain::wire::{MAX_HEAD_BYTES, invalid_report, unreadable};
 use crate::domain::{
-    Award, Bid, Digest, Directive, Ending, Heartbeat, Lease, Outcome, Problem, Queue, Report,
-    Result, Standing, Status, size,
+    Award, Bid, Digest, Directive, Ending, Heartbeat, Lease, Orders, Outcome, Problem, Queue,
+    Report, Result, Standing, Status, size,
 };
 use crate::run::{Coordinator, Probing};
 use crate::store::{Download, LeasedJob};
@@ -31,8 +31,14 @@ impl Service {
         self.roster.queue()
     }
 
-    pub fn heartbeat(&self, worker: Uuid, heartbeat: Heartbeat) -> Result<Queue> {
-        self.roster.beat(worker, heartbeat).cloned()
+    pub async fn heartbeat(&self, worker: Uuid, mut heartbeat: Heartbeat) -> Result<Orders> {
+        let tables = std::mem::take(&mut heartbeat.tables);
+        let queue = self.roster.beat(worker, heartbeat)?.clone();
+        // Trouble with the database must not cost a worker its jobs. The next beat asks again.
+        Ok(Orders {
+            queue,
+            deleted_tables: self.store.unknown_tables(&tables).await.unwrap_or_default(),
+        })
     }
 
     /// The jobs that it was running go back to the queue.
@@ -118,13 +124,15 @@ impl Service {
         if let Some(hash) = hash {
             return Ok(Digest { hash, bytes: tokio::fs::metadata(&path).await?.len() });
         }
-        let digest = blocking(move || Ok(Digest::of(File::open(path)?)?)).await?;
+        let unreadable = move |error| Problem::unreadable(format_args!("dataset {dataset}"), error);
+        let digest =
+            blocking(move || File::open(path).and_then(Digest::of).map_err(unreadable)).await?;
         self.store.keep_table_hash(dataset, &digest.hash).await?;
         Ok(digest)
     }
 
     pub async fn table_download(&self, dataset: Uuid) -> Result<Download> {
-        Ok(Download::of_file(&self.store.table_file(dataset).await?.0).await?)
+        Ok(Download::File(File::open(self.store.table_file(dataset).await?.0)?))
     }
 
     /// Returns once a job may have been queued since the last call.

@@ -61,7 +61,7 @@ impl Roster {
     }
 
     pub fn beat(&self, id: Uuid, heartbeat: Heartbeat) -> Result<&Queue> {
-        let (queue, Heartbeat { name, slots, memory_bytes, runs }) = (self.queue()?, heartbeat);
+        let (queue, Heartbeat { name, slots, memory_bytes, runs, .. }) = (self.queue()?, heartbeat);
         let refusal = |field, detail| Err(Problem::new(422, "out_of_range", detail).at(field));
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
             let detail =

@@ -8,8 +8,8 @@ use futures_util::Stream;
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::Service;
 use super::following::CANCEL_WAIT;
-use super::{Service, blocking};
 use crate::domain::{
     Cursor, Idempotency, Job, Page, Problem, Result, Status, Study, StudyFilter, document,
 };
@@ -38,14 +38,15 @@ impl Service {
             let spec = StudySpec::parse(body)?;
             let request = Request::parse(spec.job.clone()).map_err(|error| in_job(error.into()))?;
             let sources = self.sources(&request.datasets()).await.map_err(in_job)?;
-            let service = self.clone();
-            let (setup, plan) = blocking(move || {
-                Setup::new(spec, &|body| {
-                    let plan = fitwell_engine::plan(&Request::parse(body)?, &sources)?;
-                    service.budget.check_job(plan.memory_bytes).map(|()| plan)
+            let budget = self.budget.clone();
+            let (setup, plan) = self
+                .compute(sources.splitting_bytes(), move |_| {
+                    Setup::new(spec, &|body| {
+                        let plan = fitwell_engine::plan(&Request::parse(body)?, &sources)?;
+                        budget.check_job(&plan.memory).map(|()| plan)
+                    })
                 })
-            })
-            .await?;
+                .await?;
             let new = NewStudy {
                 plan: &plan,
                 spec: document(&setup.spec())?,
@@ -114,6 +115,7 @@ impl Service {
         for (job, status) in jobs.into_iter().filter(|(_, status)| status.has_ended()) {
             self.job_ended(job, status);
         }
+        self.job_cancelled.notify_one();
         self.watchers.notify(id);
         self.study(id, CANCEL_WAIT).await
     }

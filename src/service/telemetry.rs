@@ -23,6 +23,7 @@ pub struct Telemetry {
     trained_rows: Counter,
     rows_per_second: Gauge<f64, AtomicU64>,
     reserved_bytes: Gauge,
+    reserved_peak_bytes: Gauge,
     pub(super) remote_workers: Gauge,
     requests: Family<RequestLabels, Histogram, fn() -> Histogram>,
 }
@@ -46,7 +47,11 @@ impl Default for Telemetry {
             jobs_finished: register!("jobs_finished", "Jobs ended since the start, by outcome"),
             trained_rows: register!("trained_rows", "Training rows, counted once an epoch"),
             rows_per_second: register!("rows_per_second", "Speed of the job that reported last"),
-            reserved_bytes: register!("memory_reserved_bytes", "Held by jobs and large requests"),
+            reserved_bytes: register!("memory_reserved_bytes", "Held by jobs and requests"),
+            reserved_peak_bytes: register!(
+                "memory_reserved_peak_bytes",
+                "The most since the start"
+            ),
             remote_workers: register!("remote_workers", "Remote workers that were heard lately"),
             requests: register!(
                 "http_request_duration_seconds",
@@ -83,14 +88,19 @@ impl Telemetry {
         }
     }
 
-    pub(super) fn render(&self, counts: &[(Status, i64)], reserved_bytes: u64) -> Result<String> {
+    pub(super) fn render(
+        &self,
+        counts: &[(Status, i64)],
+        (reserved, peak): (u64, u64),
+    ) -> Result<String> {
         for &(status, n_jobs) in counts {
             self.jobs.get_or_create(&[("status", status.as_str())]).set(n_jobs);
             if status == Status::Queued {
                 self.queue_depth.set(n_jobs);
             }
         }
-        self.reserved_bytes.set(reserved_bytes as i64);
+        self.reserved_bytes.set(reserved as i64);
+        self.reserved_peak_bytes.set(peak as i64);
         let mut text = String::new();
         encode(&mut text, &self.registry).map_err(Problem::internal)?;
         Ok(text)

@@ -2,25 +2,49 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use fitwell_dataset::{Limits, Parsed, ReadOptions};
+use fitwell_dataset::{Limits, Parsed, ReadOptions, Room};
 use tempfile::TempPath;
 use tokio::io::AsyncWriteExt;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::memory::Reservation;
 use super::{Service, blocking};
 use crate::domain::{Problem, Result, size};
 use crate::store::Files;
 
 const BUFFER_BYTES: usize = 1 << 20;
-/// Reading a plain file of numbers takes about this many times its size.
-const MEMORY_PER_BYTE: u64 = 4;
-/// By this much the allowance grows for a file that needs more, such as a compressed one.
-const GROWTH: u64 = 8;
-/// What the smallest files may use without a reservation. Few need a hundredth of it.
-const MIN_ALLOWANCE_BYTES: u64 = 32 << 20;
-/// The reader's code for passing `Limits::table_bytes`.
-const TABLE_TOO_LARGE: &str = "table_too_large";
+/// Reading takes about this many times the size of the typed columns, since typing one copies it.
+const MEMORY_PER_TABLE_BYTE: u64 = 2;
+/// And the pieces of the file that are being parsed take this many times its size, up to a limit.
+const BUFFERS_PER_FILE_BYTE: u64 = 6;
+const MAX_BUFFERS_BYTES: u64 = 16 << 20;
+
+/// The memory of a file that is being read, which grows with its table.
+#[derive(Debug)]
+struct Allowance {
+    memory: Reservation,
+    buffers_bytes: u64,
+    /// The most that was asked for and not free.
+    denied_bytes: AtomicU64,
+}
+
+impl Allowance {
+    fn grow_to(&self, bytes: u64) -> bool {
+        let has_grown = self.memory.grow_to(bytes);
+        if !has_grown {
+            self.denied_bytes.fetch_max(bytes, Ordering::Relaxed);
+        }
+        has_grown
+    }
+}
+
+impl Room for Allowance {
+    fn allows(&self, table_bytes: u64) -> bool {
+        self.grow_to(self.buffers_bytes + MEMORY_PER_TABLE_BYTE * table_bytes)
+    }
+}
 
 pub struct Spool {
     files: Arc<Files>,
@@ -57,44 +81,65 @@ impl Service {
         }
     }
 
-    /// Reads a file, and calls `then` with it off the async threads. That may take `bytes_per_row` more.
+    /// Reads a file, and calls `then` with it off the async threads. That may take `more_bytes` for so
+    /// many rows.
     ///
-    /// How much memory a file takes shows only in reading it. So it is read within what was reserved,
-    /// and again within more if that was too little, up to all that a request may have.
+    /// How much memory a file takes shows only in reading it, so the reservation grows meanwhile. If that
+    /// much is not free, it gives all back, waits for more, and starts again.
     pub(super) async fn read<T: Send + 'static>(
         &self,
         upload: Upload,
         options: ReadOptions,
-        bytes_per_row: u64,
+        more_bytes: impl Fn(usize) -> u64 + Send + 'static,
         then: impl FnOnce(Parsed) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let max_bytes = self.budget.max_request_bytes();
-        let estimate = upload.n_bytes.saturating_mul(MEMORY_PER_BYTE);
-        // Being generous while memory is free saves reading twice.
-        let generous = estimate.saturating_mul(GROWTH).min(self.budget.free_request_bytes() / 2);
-        let (mut wanted, mut input) = (estimate.max(generous), (upload, options, then));
+        let buffers_bytes =
+            (BUFFERS_PER_FILE_BYTE * upload.n_bytes).min(MAX_BUFFERS_BYTES).min(max_bytes / 2);
+        let table_bytes = (max_bytes - buffers_bytes) / MEMORY_PER_TABLE_BYTE;
+        let (mut wanted, mut input) = (buffers_bytes, (upload, options, more_bytes, then));
         loop {
-            let _memory = self.budget.reserve_for_request(wanted.min(max_bytes)).await?;
-            let allowance = wanted.max(MIN_ALLOWANCE_BYTES).min(max_bytes);
-            // Typing a column copies it.
-            let limits = Limits { table_bytes: allowance / 2, ..self.settings.limits.clone() };
+            let memory = self.budget.reserve_for_request(wanted).await?;
+            let allowance = Arc::new(Allowance { memory, buffers_bytes, denied_bytes: 0.into() });
+            let limits = Limits {
+                table_bytes,
+                room: Some(allowance.clone()),
+                ..self.settings.limits.clone()
+            };
             let attempt = blocking(move || {
-                let (upload, options, then) = input;
-                match upload.read(&options, &limits, bytes_per_row) {
-                    Err(problem) if problem.code == TABLE_TOO_LARGE && allowance < max_bytes => {
-                        Ok(Continue((upload, options, then)))
+                let (upload, options, more_bytes, then) = input;
+                let parsed = upload.read(&options, &limits).and_then(|parsed| {
+                    let n_rows = parsed.table.rows();
+                    let needed = parsed.table.held_bytes() as u64 + more_bytes(n_rows);
+                    let has_room = needed <= max_bytes && allowance.grow_to(needed);
+                    if has_room {
+                        Ok(parsed)
+                    } else {
+                        Err(answer_too_large(n_rows, needed, max_bytes))
                     }
-                    parsed => upload.discard_during(|| then(parsed?)).map(Break),
+                });
+                let (held, denied) =
+                    (allowance.memory.bytes(), allowance.denied_bytes.load(Ordering::Relaxed));
+                if parsed.is_err() && denied > held {
+                    let wanted = denied.max(2 * held).min(max_bytes);
+                    return Ok(Continue((wanted, (upload, options, more_bytes, then))));
                 }
+                upload.discard_during(|| then(parsed?)).map(Break)
             });
             match attempt.await? {
                 Break(done) => return Ok(done),
-                Continue(returned) => {
-                    (wanted, input) = (allowance.saturating_mul(GROWTH), returned)
-                }
+                Continue(next) => (wanted, input) = next,
             }
         }
     }
+}
+
+fn answer_too_large(n_rows: usize, needed: u64, limit: u64) -> Problem {
+    let (needed, limit) = (size(needed), size(limit));
+    let detail = format!(
+        "the answer for {n_rows} rows needs about {needed} of memory, and the limit is {limit}; send fewer rows at a time"
+    );
+    Problem::new(413, "table_too_large", detail)
 }
 
 impl Spool {
@@ -162,23 +207,10 @@ impl Upload {
         })
     }
 
-    fn read(&self, options: &ReadOptions, limits: &Limits, bytes_per_row: u64) -> Result<Parsed> {
-        let parsed = match &self.content {
+    fn read(&self, options: &ReadOptions, limits: &Limits) -> Result<Parsed> {
+        Ok(match &self.content {
             Content::Memory(bytes) => fitwell_dataset::read_bytes(bytes, options, limits)?,
             Content::File(path) => fitwell_dataset::read_file(path, options, limits)?,
-        };
-        let n_rows = parsed.table.rows();
-        // The half of the allowance that typing the columns took is free again.
-        match n_rows as u64 * bytes_per_row {
-            needed if needed > limits.table_bytes => {
-                let (needed, limit) = (size(needed), size(limits.table_bytes));
-                let detail = format!(
-                    "the answer for {n_rows} rows needs about {needed} of memory, and the limit is \
-                     {limit}; send fewer rows at a time"
-                );
-                Err(Problem::new(413, TABLE_TOO_LARGE, detail))
-            }
-            _ => Ok(parsed),
-        }
+        })
     }
 }

@@ -1,74 +1,134 @@
 //! Models, checkpoints, records and probes: bytes that belong to a job or to a dataset.
 
 use std::collections::HashSet;
-use std::io;
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Read, Seek};
 
 use bytes::Bytes;
-use sqlx::SqliteConnection;
-use tokio::io::AsyncRead;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{Row, SqliteConnection, SqlitePool};
 use uuid::Uuid;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::files::NewFile;
-use super::{Durability, Store, Write};
-use crate::domain::Result;
+use super::files::{CACHE, NewFile};
+use super::{Directory, Durability, Files, Store, Write};
+use crate::domain::{Problem, Result};
 
 pub(super) const MODEL: &str = "model";
 pub(super) const CHECKPOINT: &str = "checkpoint";
 pub(super) const RECORD: &str = "record";
+/// The extension of a model's or a record's file.
+pub(super) const KEPT: &str = "bin";
 
 /// Up to this size, writing the bytes through SQLite costs less than a file's two syncs.
 const MAX_INLINE_BYTES: usize = 512 << 10;
+const HASHED_AT_ONCE: usize = 256 << 10;
 
 /// Bytes that are ready for a row to name.
-pub(super) enum Staged {
+pub(super) struct Staged {
+    content: Content,
+    checksum: i64,
+}
+
+enum Content {
     Inline(Bytes),
     File(NewFile),
 }
 
-/// Bytes that can be sent on without holding them all in memory.
-pub struct Download {
-    pub n_bytes: u64,
-    pub content: Box<dyn AsyncRead + Send + Unpin>,
+/// An artifact's row. It has a file or bytes.
+pub(super) struct Artifact {
+    file: Option<String>,
+    bytes: Vec<u8>,
+    /// `None` until the directory is migrated.
+    checksum: Option<i64>,
+}
+
+impl Artifact {
+    pub(super) fn of(row: &SqliteRow) -> sqlx::Result<Self> {
+        let bytes = row.try_get::<Option<_>, _>("bytes")?.unwrap_or_default();
+        Ok(Self {
+            file: row.try_get("file")?,
+            bytes,
+            checksum: row.try_get("checksum").unwrap_or(None),
+        })
+    }
+
+    /// Its content if that is intact, in memory only if it is in the row.
+    pub(super) fn open(self, directory: &Directory) -> io::Result<Download> {
+        let expected = self.checksum;
+        let (download, checksum) = self.open_and_sum(directory)?;
+        let is_intact = expected.is_none_or(|expected| expected == checksum);
+        is_intact.then_some(download).ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidData, "it no longer has its checksum")
+        })
+    }
+
+    fn open_and_sum(self, directory: &Directory) -> io::Result<(Download, i64)> {
+        let Some(name) = &self.file else {
+            let checksum = xxh3_64(&self.bytes) as i64;
+            return Ok((Download::Bytes(self.bytes), checksum));
+        };
+        let (mut file, mut hash) = (directory.open_file(name)?, Xxh3Default::new());
+        io::copy(&mut io::BufReader::with_capacity(HASHED_AT_ONCE, &file), &mut hash)?;
+        file.rewind()?;
+        Ok((Download::File(file), hash.digest() as i64))
+    }
+}
+
+/// Bytes that can be sent on, without holding them all in memory if they are many.
+pub enum Download {
+    Bytes(Vec<u8>),
+    /// At its start.
+    File(File),
 }
 
 impl Download {
-    pub async fn of_file(path: &Path) -> io::Result<Self> {
-        let file = tokio::fs::File::open(path).await?;
-        Ok(Self { n_bytes: file.metadata().await?.len(), content: Box::new(file) })
+    fn into_bytes(self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match self {
+            Self::Bytes(bytes) => Ok(bytes),
+            Self::File(mut file) => file.read_to_end(&mut bytes).map(|_| bytes),
+        }
     }
 }
 
 impl Store {
     pub async fn model(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
-        self.artifact(job, MODEL).await
+        self.artifact(job, MODEL, Download::into_bytes).await
+    }
+
+    /// 0 if there is none, or its file cannot be read.
+    pub async fn model_bytes(&self, job: Uuid) -> Result<u64> {
+        let query = sqlx::query_as(
+            "SELECT file, length(bytes) FROM artifacts WHERE owner = ? AND name = ?",
+        );
+        let row = query.bind(job).bind(MODEL).fetch_optional(&self.readers).await?;
+        let (file, inline): (Option<String>, Option<u64>) = row.unwrap_or_default();
+        let of_file = file.and_then(|file| self.files.path(&file).metadata().ok());
+        Ok(of_file.map(|file| file.len()).or(inline).unwrap_or(0))
     }
 
     pub async fn checkpoint(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
-        self.artifact(job, CHECKPOINT).await
+        unless_damaged(self.artifact(job, CHECKPOINT, Download::into_bytes).await)
     }
 
     /// Empty if there is none.
     pub async fn open_checkpoint(&self, job: Uuid) -> Result<Download> {
-        let (file, bytes) = self.locate(job, CHECKPOINT).await?;
-        if let Some(file) = file {
-            return Ok(Download::of_file(&self.files.path(&file)).await?);
-        }
-        let bytes = bytes.unwrap_or_default();
-        Ok(Download { n_bytes: bytes.len() as u64, content: Box::new(io::Cursor::new(bytes)) })
+        let found = unless_damaged(self.artifact(job, CHECKPOINT, Ok).await)?;
+        Ok(found.unwrap_or(Download::Bytes(Vec::new())))
     }
 
     pub async fn record(&self, job: Uuid) -> Result<Option<Vec<u8>>> {
-        self.artifact(job, RECORD).await
+        self.artifact(job, RECORD, Download::into_bytes).await
     }
 
     pub async fn probe(&self, dataset: Uuid, key: &str) -> Result<Option<Vec<u8>>> {
-        self.artifact(dataset, &probe_name(key)).await
+        unless_damaged(self.artifact(dataset, &probe_name(key), Download::into_bytes).await)
     }
 
     /// A probe lives as long as its dataset.
     pub async fn put_probe(&self, dataset: Uuid, key: &str, bytes: &Bytes) -> Result<()> {
-        let staged = self.stage(bytes).await?;
+        let staged = self.stage(bytes, CACHE).await?;
         let mut write = self.write(Durability::Unsynced).await?;
         if write.has_dataset(dataset).await? {
             write.put_artifact(dataset, &probe_name(key), staged).await?;
@@ -77,34 +137,64 @@ impl Store {
     }
 
     /// Call it before the transaction begins, so that a large write holds up nobody.
-    pub(super) async fn stage(&self, bytes: &Bytes) -> Result<Staged> {
+    pub(super) async fn stage(&self, bytes: &Bytes, extension: &'static str) -> Result<Staged> {
         let bytes = bytes.clone();
+        let staged = |bytes: &[u8], content| Staged { content, checksum: xxh3_64(bytes) as i64 };
         if bytes.len() <= MAX_INLINE_BYTES {
-            return Ok(Staged::Inline(bytes));
+            return Ok(staged(&bytes, Content::Inline(bytes.clone())));
         }
-        let write = move |file: &mut dyn io::Write| Ok(file.write_all(&bytes)?);
-        self.files.blocking(|files| files.create("bin", write)).await.map(Staged::File)
+        let write = move |files: &Files| {
+            let file = files.create(extension, |file| Ok(file.write_all(&bytes)?))?;
+            Ok(staged(&bytes, Content::File(file)))
+        };
+        self.files.blocking(write).await
     }
 
-    /// The name of its file, or else its bytes. Neither if there is no such artifact.
-    async fn locate(&self, owner: Uuid, name: &str) -> Result<(Option<String>, Option<Vec<u8>>)> {
-        let row = sqlx::query_as("SELECT file, bytes FROM artifacts WHERE owner = ? AND name = ?")
-            .bind(owner)
-            .bind(name)
-            .fetch_optional(&self.readers)
-            .await?;
-        Ok(row.unwrap_or_default())
+    async fn locate(&self, owner: Uuid, name: &str) -> Result<Option<Artifact>> {
+        let query = sqlx::query("SELECT * FROM artifacts WHERE owner = ? AND name = ?");
+        let row = query.bind(owner).bind(name).fetch_optional(&self.readers).await?;
+        Ok(row.as_ref().map(Artifact::of).transpose()?)
     }
 
-    async fn artifact(&self, owner: Uuid, name: &str) -> Result<Option<Vec<u8>>> {
-        let (file, bytes) = self.locate(owner, name).await?;
-        let Some(file) = file else { return Ok(bytes) };
-        match tokio::fs::read(self.files.path(&file)).await {
+    async fn artifact<T: Send + 'static>(
+        &self,
+        owner: Uuid,
+        name: &str,
+        take: fn(Download) -> io::Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(artifact) = self.locate(owner, name).await? else { return Ok(None) };
+        let read = move |files: &Files| Ok(artifact.open(files.directory()).and_then(take));
+        match self.files.blocking(read).await? {
+            Ok(content) => Ok(Some(content)),
             // Its owner was deleted since the row was read.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(read?)),
+            Err(_) if self.locate(owner, name).await?.is_none() => Ok(None),
+            Err(error) => Err(Problem::unreadable(format_args!("the {name} of {owner}"), error)),
         }
     }
+}
+
+/// A cache that is damaged can be made again.
+fn unless_damaged<T>(found: Result<Option<T>>) -> Result<Option<T>> {
+    found.or_else(|problem| if problem.is_damage() { Ok(None) } else { Err(problem) })
+}
+
+/// For the artifacts of schema 1. One whose file cannot be read gets none.
+pub(super) async fn add_checksums(writer: &SqlitePool, files: &Files) -> sqlx::Result<()> {
+    let mut sql = writer.begin().await?;
+    let unsummed = sqlx::query_scalar("SELECT rowid FROM artifacts WHERE checksum ISNULL");
+    let rowids: Vec<i64> = unsummed.fetch_all(&mut *sql).await?;
+    for rowid in rowids {
+        let row = sqlx::query("SELECT * FROM artifacts WHERE rowid = ?").bind(rowid);
+        let summed =
+            Artifact::of(&row.fetch_one(&mut *sql).await?)?.open_and_sum(files.directory());
+        let update = sqlx::query("UPDATE artifacts SET checksum = ? WHERE rowid = ?");
+        update
+            .bind(summed.ok().map(|(_, checksum)| checksum))
+            .bind(rowid)
+            .execute(&mut *sql)
+            .await?;
+    }
+    sql.commit().await
 }
 
 impl Write {
@@ -124,18 +214,19 @@ impl Write {
         name: &str,
         staged: Staged,
     ) -> Result<()> {
-        let (file, bytes) = match &staged {
-            Staged::Inline(bytes) => (None, Some(&bytes[..])),
-            Staged::File(file) => (Some(file.name()), None),
+        let (file, bytes) = match &staged.content {
+            Content::Inline(bytes) => (None, Some(&bytes[..])),
+            Content::File(file) => (Some(file.name()), None),
         };
-        sqlx::query("INSERT INTO artifacts (owner, name, file, bytes) VALUES (?, ?, ?, ?)")
+        sqlx::query("INSERT INTO artifacts VALUES (?, ?, ?, ?, ?)")
             .bind(owner)
             .bind(name)
             .bind(file)
             .bind(bytes)
+            .bind(staged.checksum)
             .execute(self.sql())
             .await?;
-        if let Staged::File(file) = staged {
+        if let Content::File(file) = staged.content {
             self.added.push(file);
         }
         Ok(())

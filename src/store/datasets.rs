@@ -9,7 +9,8 @@ use sqlx::{Row, SqliteExecutor};
 use uuid::Uuid;
 
 use super::files::NewFile;
-use super::{Durability, Store, Write, document, same_request};
+use super::seal::{parsed, sealed};
+use super::{Durability, Store, Write, same_request};
 use crate::domain::{Cursor, Dataset, Document, IMAGES, Idempotency, Page, Problem, Result, now};
 
 pub struct NewDataset {
@@ -45,9 +46,9 @@ impl Store {
         .bind(idempotency.map(|idempotency| &idempotency.key))
         .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
         .bind(now())
-        .bind(new.format.get())
-        .bind(new.warnings.get())
-        .bind(new.columns.get())
+        .bind(sealed(new.format.get()))
+        .bind(sealed(new.warnings.get()))
+        .bind(sealed(new.columns.get()))
         .fetch_one(write.sql())
         .await?;
         write.added.push(new.file);
@@ -87,8 +88,7 @@ impl Store {
     }
 
     pub async fn delete_dataset(&self, id: Uuid) -> Result<()> {
-        self.making_room(|| async move {
-            let mut write = self.write(Durability::Synced).await?;
+        self.deleting(|mut write| async move {
             let user: Option<(String, Uuid)> = sqlx::query_as(
                 "SELECT 'study', id FROM studies WHERE status IN ('queued', 'running')
                  AND ?1 IN (dataset, validation_dataset, test_dataset)
@@ -141,7 +141,7 @@ async fn made_under(
 }
 
 fn dataset(row: &SqliteRow) -> Result<Dataset> {
-    let (kind, columns): (String, _) = (row.try_get("kind")?, document(row, "columns")?);
+    let (kind, columns): (String, Document) = (row.try_get("kind")?, parsed(row, "columns")?);
     let profiles: Vec<ColumnProfile> =
         if kind == IMAGES { serde_json::from_str(columns.get())? } else { Vec::new() };
     Ok(Dataset {
@@ -151,9 +151,9 @@ fn dataset(row: &SqliteRow) -> Result<Dataset> {
         name: row.try_get("name")?,
         kind,
         rows: row.try_get("n_rows")?,
-        warnings: document(row, "warnings")?,
+        warnings: parsed(row, "warnings")?,
         columns,
-        format: document(row, "format")?,
+        format: parsed(row, "format")?,
         created_at: row.try_get("created_at")?,
     })
 }

@@ -8,6 +8,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+/// The extension of a file whose row is gone.
+pub(super) const DELETED: &str = "deleted";
+/// Where a database's header says that it uses a write-ahead log, by the value 2.
+/// See <https://sqlite.org/fileformat.html#file_format_version_numbers>.
+const WRITE_VERSION_AT: u64 = 18;
+
 #[derive(Clone, Debug)]
 pub struct Directory(PathBuf);
 
@@ -65,7 +71,7 @@ impl Directory {
     }
 
     pub(super) fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.files())
+        make_private(&self.files())
     }
 
     /// Made here because SQLite would let every user read it. Its log takes the same mode.
@@ -83,6 +89,52 @@ impl Directory {
 
     pub(super) fn files(&self) -> PathBuf {
         self.0.join("files")
+    }
+
+    pub(super) fn log(&self) -> PathBuf {
+        self.0.join("fitwell.db-wal")
+    }
+
+    /// Whether a backup's database, which has never had a log, lies beside the log of another one.
+    /// SQLite would replay that into it. No connection may be open: closing the file drops its locks.
+    pub(super) fn has_foreign_log(&self) -> bool {
+        let mut version = [0];
+        let read = File::open(self.database())
+            .and_then(|file| file.read_exact_at(&mut version, WRITE_VERSION_AT));
+        read.is_ok() && version == [1] && self.log().metadata().is_ok_and(|log| log.len() > 0)
+    }
+
+    /// So that copying this directory over another replaces that one's log too.
+    pub(super) fn leave_a_log(&self) -> io::Result<()> {
+        open_private(&self.log()).map(drop)
+    }
+
+    /// One of `files/`, even if it was deleted a moment ago and waits for a backup to end.
+    pub(super) fn find_file<T>(
+        &self,
+        name: &str,
+        open: impl Fn(&Path) -> io::Result<T>,
+    ) -> io::Result<T> {
+        open(&self.files().join(name))
+            .or_else(|error| open(&self.deleted_file(name)).map_err(|_| error))
+    }
+
+    pub(super) fn open_file(&self, name: &str) -> io::Result<File> {
+        self.find_file(name, |path| File::open(path))
+    }
+
+    pub(super) fn deleted_file(&self, name: &str) -> PathBuf {
+        self.files().join(format!("{name}.{DELETED}"))
+    }
+
+    /// Files that the database did not name when the service started.
+    pub fn orphans(&self) -> PathBuf {
+        self.0.join("orphans")
+    }
+
+    /// Where a backup or a restore is put together.
+    pub(super) fn incomplete(&self) -> Self {
+        Self(self.0.join("incomplete"))
     }
 
     pub(super) fn reserve(&self) -> PathBuf {
@@ -122,6 +174,10 @@ impl Ownership {
         file.persist(self.directory.0.join("token"))?;
         File::open(&self.directory.0)?.sync_all()
     }
+}
+
+pub(super) fn make_private(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
 fn open_private(path: &Path) -> io::Result<File> {

@@ -8,13 +8,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, SpooledTempFile};
 use uuid::Uuid;
 
-use super::Directory;
+use super::directory::{DELETED, Directory, make_private};
 use super::writeback::Writeback;
 use crate::domain::Result;
 
+/// The extension of a checkpoint's or a probe's file, which can be made again.
+pub(super) const CACHE: &str = "cache";
+const SCRATCH_PREFIX: &str = "upload-";
 /// Space that is held back so that a deletion can be committed on a full disk.
 const RESERVE_BYTES: usize = 1 << 20;
 const READINESS_BYTES: usize = 64 << 10;
@@ -42,9 +45,18 @@ impl Files {
         self.directory.files().join(name)
     }
 
-    /// A file for a request's body. It goes when it is dropped, or else in the next sweep.
+    pub(super) fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// Holds up to `max_bytes` in memory, and more in a file that has no name.
+    pub fn spool(&self, max_bytes: usize) -> SpooledTempFile {
+        SpooledTempFile::new_in(max_bytes, self.directory.files())
+    }
+
+    /// A file that is being written. It goes when it is dropped, or else in the next sweep.
     pub fn scratch(&self) -> io::Result<NamedTempFile> {
-        NamedTempFile::with_prefix_in("upload-", self.directory.files())
+        NamedTempFile::with_prefix_in(SCRATCH_PREFIX, self.directory.files())
     }
 
     /// Blocks until the file and its name are on the disk.
@@ -53,16 +65,17 @@ impl Files {
         extension: &str,
         fill: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<NewFile> {
-        let name = format!("{}.{extension}", Uuid::now_v7());
-        let file = File::create_new(self.path(&name))?;
-        let created = NewFile { path: Some(self.path(&name)), name };
+        let scratch = self.scratch()?;
         std::thread::scope(|scope| -> Result<()> {
-            let mut writer =
-                BufWriter::with_capacity(WRITE_BUFFER_BYTES, Writeback::new(scope, &file));
+            let file = Writeback::new(scope, scratch.as_file());
+            let mut writer = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
             fill(&mut writer)?;
             Ok(writer.flush()?)
         })?;
-        file.sync_all()?;
+        scratch.as_file().sync_all()?;
+        let name = format!("{}.{extension}", Uuid::now_v7());
+        scratch.persist(self.path(&name)).map_err(io::Error::from)?;
+        let created = NewFile { path: Some(self.path(&name)), name };
         File::open(self.directory.files())?.sync_all()?;
         Ok(created)
     }
@@ -75,41 +88,73 @@ impl Files {
         tokio::task::spawn_blocking(move || work(&files)).await?
     }
 
-    /// Removes files whose rows are gone: now, or once a backup that may need them has ended.
+    /// Removes files whose rows are gone: now, or once a backup that may need them has ended. They are
+    /// marked first, so that a sweep can finish this. A failure is logged, and left to that.
     pub(super) async fn remove(self: Arc<Self>, names: Vec<String>) {
-        if names.is_empty() || self.try_remove(&names).await {
+        if names.is_empty() {
+            return;
+        }
+        let marked = self.blocking(move |files| {
+            let mark = |name: &String| {
+                let marked = files.directory.deleted_file(name);
+                fs::rename(files.path(name), &marked).ok().map(|()| marked)
+            };
+            Ok(names.iter().filter_map(mark).collect::<Vec<_>>())
+        });
+        let paths = marked.await.unwrap_or_default();
+        if self.try_remove(paths.clone()).await {
             return;
         }
         tokio::spawn(async move {
-            while !self.try_remove(&names).await {
+            while !self.try_remove(paths.clone()).await {
                 tokio::time::sleep(BACKUP_POLL).await;
             }
         });
     }
 
-    /// False if it must wait for a backup. A failure is logged, and left to the next sweep.
-    async fn try_remove(self: &Arc<Self>, names: &[String]) -> bool {
-        let names = names.iter().map(OsString::from).collect();
-        self.blocking(|files| Ok(files.remove_unless_backing_up(names)?)).await.unwrap_or(true)
+    /// False if it must wait for a backup.
+    async fn try_remove(self: &Arc<Self>, paths: Vec<PathBuf>) -> bool {
+        let remove = move |files: &Self| {
+            let Some(_no_backup) = files.unless_backing_up()? else { return Ok(false) };
+            paths.iter().try_for_each(fs::remove_file)?;
+            Ok(true)
+        };
+        self.blocking(remove).await.unwrap_or(true)
     }
 
-    fn remove_unless_backing_up(&self, names: Vec<OsString>) -> io::Result<bool> {
+    /// While the file is held, no backup starts.
+    fn unless_backing_up(&self) -> io::Result<Option<File>> {
         let lock = self.directory.open_backup_lock()?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock_shared() {
-            return Ok(false);
-        }
-        for name in names {
-            fs::remove_file(self.directory.files().join(name))?;
-        }
-        Ok(true)
+        Ok((!matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock))).then_some(lock))
     }
 
+    /// Makes `files/` hold what is `named`. The database may be a copy of another time, so its word
+    /// destroys nothing: only a file whose own name says so is removed, and any other is set aside.
     pub(super) fn sweep(&self, named: &HashSet<String>) -> io::Result<()> {
-        let mut orphans = self.names()?;
-        orphans.retain(|name| !name.to_str().is_some_and(|name| named.contains(name)));
-        let n_files = orphans.len();
-        if n_files > 0 && self.remove_unless_backing_up(orphans)? {
-            tracing::info!(n_files, "swept files that no row names");
+        let orphans = self.directory.orphans();
+        for name in named.iter().filter(|name| !self.path(name).exists()) {
+            for aside in [orphans.join(name), self.directory.deleted_file(name)] {
+                if fs::rename(aside, self.path(name)).is_ok() {
+                    tracing::info!(file = name, "took back a file that was set aside");
+                }
+            }
+        }
+        let Some(_no_backup) = self.unless_backing_up()? else { return Ok(()) };
+        for name in self.names()? {
+            let (path, text) = (self.directory.files().join(&name), name.to_string_lossy());
+            if named.contains(&*text) {
+                continue;
+            }
+            let is_spare = path.extension().is_some_and(|end| end == CACHE || end == DELETED);
+            if is_spare || text.starts_with(SCRATCH_PREFIX) {
+                fs::remove_file(path)?;
+            } else {
+                tracing::warn!(file = %text, "moving a file that no row names to orphans/");
+                let moved =
+                    make_private(&orphans).and_then(|()| fs::rename(path, orphans.join(&name)));
+                // A full disk must not keep the service from starting.
+                moved.unwrap_or_else(|error| tracing::warn!(%error, "it stays where it is"));
+            }
         }
         Ok(())
     }

@@ -5,10 +5,11 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{QueryBuilder, Row, Sqlite, SqliteExecutor};
 use uuid::Uuid;
 
-use super::{Durability, Store, Write, document, optional_document, same_request, variant};
+use super::seal::{optional_parsed, parsed, sealed_json};
+use super::{Durability, Store, Write, same_request, variant};
 use crate::domain::{
-    Cursor, Document, Hurdle, Idempotency, Job, JobFilter, Page, Problem, Progress, Result, Sort,
-    Status, now,
+    Cursor, Document, Hurdle, Idempotency, Job, JobFilter, Page, Phase, Problem, Progress, Result,
+    Sort, Status, now,
 };
 
 /// All that [`job`] reads. Of the diagnosis, which is large, that is only the verdict.
@@ -52,7 +53,7 @@ impl Store {
     pub async fn diagnosis(&self, id: Uuid) -> Result<(Status, Option<Document>)> {
         let query = sqlx::query("SELECT status, diagnosis FROM jobs WHERE id = ?").bind(id);
         let row = found(query.fetch_optional(&self.readers).await?, id)?;
-        Ok((variant(&row, "status")?, optional_document(&row, "diagnosis")?))
+        Ok((variant(&row, "status")?, optional_parsed(&row, "diagnosis")?))
     }
 
     pub async fn jobs(
@@ -95,8 +96,7 @@ impl Store {
     }
 
     pub async fn delete_job(&self, id: Uuid) -> Result<()> {
-        self.making_room(|| async move {
-            let mut write = self.write(Durability::Synced).await?;
+        self.deleting(|mut write| async move {
             let query = sqlx::query_scalar(
                 "SELECT study FROM jobs JOIN studies ON studies.id = study
                  WHERE jobs.id = ? AND studies.finished_at ISNULL",
@@ -141,10 +141,11 @@ impl Write {
     }
 
     pub(super) async fn cancel_job(&mut self, id: Uuid) -> Result<(Status, Status)> {
-        let query = sqlx::query("SELECT status, epoch FROM jobs WHERE id = ?").bind(id);
+        let query = sqlx::query("SELECT status, phase, epoch FROM jobs WHERE id = ?").bind(id);
         let row = found(query.fetch_optional(self.sql()).await?, id)?;
         let before: Status = variant(&row, "status")?;
-        let after = if before == Status::Queued && row.try_get::<u32, _>("epoch")? == 0 {
+        let is_waiting = matches!(variant(&row, "phase")?, Phase::Queued | Phase::Preparing);
+        let after = if is_waiting && row.try_get::<u32, _>("epoch")? == 0 {
             self.end_job(id, Status::Cancelled, [None; 3]).await?;
             Status::Cancelled
         } else {
@@ -168,7 +169,7 @@ impl Write {
             job_columns!()
         ))
         .bind(Uuid::now_v7())
-        .bind(i64::try_from(plan.memory_bytes).unwrap_or(i64::MAX))
+        .bind(i64::try_from(plan.memory.total()).unwrap_or(i64::MAX))
         .bind(plan.spec.optimizer.epochs)
         .bind(datasets.main)
         .bind(datasets.validation)
@@ -179,10 +180,10 @@ impl Write {
         .bind(idempotency.map(|idempotency| &idempotency.key))
         .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
         .bind(now())
-        .bind(serde_json::to_string(&plan.spec)?)
-        .bind(serde_json::to_string(&plan.warnings)?)
+        .bind(sealed_json(&plan.spec)?)
+        .bind(sealed_json(&plan.warnings)?)
         .bind(study)
-        .bind(serde_json::to_string(hurdles)?)
+        .bind(sealed_json(&hurdles)?)
         .fetch_one(self.sql())
         .await?;
         if !plan.spec.tags.is_empty() {
@@ -281,18 +282,18 @@ fn job(row: &SqliteRow) -> Result<Job> {
         id: row.try_get("id")?,
         status: variant(row, "status")?,
         study: row.try_get("study")?,
-        spec: document(row, "spec")?,
+        spec: parsed(row, "spec")?,
         split_id: row.try_get("split_id")?,
-        warnings: document(row, "warnings")?,
+        warnings: parsed(row, "warnings")?,
         progress: Progress {
             phase: variant(row, "phase")?,
             epoch: row.try_get("epoch")?,
             epochs: row.try_get("epochs")?,
             eta_s: row.try_get("eta_s")?,
         },
-        result: optional_document(row, "result")?,
+        result: optional_parsed(row, "result")?,
         verdict: row.try_get("verdict")?,
-        error: optional_document(row, "error")?,
+        error: optional_parsed(row, "error")?,
         created_at: row.try_get("created_at")?,
         started_at: row.try_get("started_at")?,
         finished_at: row.try_get("finished_at")?,

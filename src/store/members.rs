@@ -1,13 +1,13 @@
 //! Studies as their driver uses them: read the jobs so far, add one, and end the study.
 
 use fitwell_engine::Plan;
-use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 use uuid::Uuid;
 
+use super::seal::{optional_parsed, parsed, sealed, sealed_json};
 use super::studies::not_found;
-use super::{Durability, NewJob, Store, document, variant};
+use super::{Durability, NewJob, Store, variant};
 use crate::domain::{Document, Member, MemberJob, Problem, Proposal, Result, Status, now};
 
 /// The last word of a study.
@@ -26,14 +26,14 @@ impl Store {
 
     pub async fn study_setup(&self, id: Uuid) -> Result<Document> {
         let query = sqlx::query("SELECT setup FROM studies WHERE id = ?").bind(id);
-        document(&query.fetch_optional(&self.readers).await?.ok_or_else(|| not_found(id))?, "setup")
+        parsed(&query.fetch_optional(&self.readers).await?.ok_or_else(|| not_found(id))?, "setup")
     }
 
     /// All but those whose ordinals are `known`.
     pub async fn members(&self, study: Uuid, known: &[u32]) -> Result<Vec<Member>> {
         let rows = sqlx::query(
             "SELECT ordinal, proposal, id, coalesce(status, 'failed') AS status, spec, split_id,
-                    memory_bytes, result, diagnosis, coalesce(error, refusal) AS error
+                    result, diagnosis, coalesce(error, refusal) AS error
              FROM proposals LEFT JOIN jobs ON id = job
              WHERE proposals.study = ? AND ordinal NOT IN (SELECT value FROM json_each(?))",
         )
@@ -64,7 +64,7 @@ impl Store {
                 let job = write.insert_job(NewJob { plan, idempotency: None, study, hurdles });
                 (Some(job.await?.id), None)
             }
-            Err(problem) => (None, Some(serde_json::to_string(problem)?)),
+            Err(problem) => (None, Some(sealed_json(problem)?)),
         };
         sqlx::query(
             "INSERT INTO proposals (study, ordinal, job, refusal, proposal) VALUES (?, ?, ?, ?, ?)",
@@ -73,7 +73,7 @@ impl Store {
         .bind(ordinal)
         .bind(job)
         .bind(refusal)
-        .bind(serde_json::to_string(proposal)?)
+        .bind(sealed_json(proposal)?)
         .execute(write.sql())
         .await?;
         write.commit().await
@@ -102,7 +102,7 @@ impl Store {
         let mut write = self.write(Durability::Synced).await?;
         for (job, diagnosis) in &conclusion.diagnoses {
             let update = sqlx::query("UPDATE jobs SET diagnosis = ? WHERE id = ?");
-            update.bind(diagnosis.get()).bind(job).execute(write.sql()).await?;
+            update.bind(sealed(diagnosis.get())).bind(job).execute(write.sql()).await?;
         }
         let status = if conclusion.error.is_some() { Status::Failed } else { Status::Succeeded };
         sqlx::query(
@@ -112,8 +112,8 @@ impl Store {
         )
         .bind(status.as_str())
         .bind(now())
-        .bind(conclusion.result.as_ref().map(|result| result.get()))
-        .bind(conclusion.error.as_ref().map(serde_json::to_string).transpose()?)
+        .bind(conclusion.result.as_ref().map(|result| sealed(result.get())))
+        .bind(conclusion.error.as_ref().map(sealed_json).transpose()?)
         .bind(id)
         .execute(write.sql())
         .await?;
@@ -125,23 +125,18 @@ fn member(row: &SqliteRow) -> Result<Member> {
     let job = |id| {
         Ok::<_, Problem>(MemberJob {
             id,
-            spec: serde_json::from_str(row.try_get("spec")?)?,
+            spec: parsed(row, "spec")?,
             split_id: row.try_get("split_id")?,
-            memory_bytes: row.try_get("memory_bytes")?,
         })
     };
     Ok(Member {
         ordinal: row.try_get("ordinal")?,
-        proposal: serde_json::from_str(row.try_get("proposal")?)?,
+        proposal: parsed(row, "proposal")?,
         job: row.try_get::<Option<Uuid>, _>("id")?.map(job).transpose()?,
         status: variant(row, "status")?,
-        result: parsed(row, "result")?,
-        diagnosis: parsed(row, "diagnosis")?,
-        error: parsed(row, "error")?,
+        result: optional_parsed(row, "result")?,
+        diagnosis: optional_parsed(row, "diagnosis")?,
+        error: optional_parsed(row, "error")?,
         curve: Vec::new(),
     })
-}
-
-fn parsed<T: DeserializeOwned>(row: &SqliteRow, column: &str) -> Result<Option<T>> {
-    Ok(row.try_get::<Option<&str>, _>(column)?.map(serde_json::from_str).transpose()?)
 }

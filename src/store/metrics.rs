@@ -2,8 +2,10 @@
 
 use futures_util::TryStreamExt;
 use serde_json::value::RawValue;
+use sqlx::Row;
 use uuid::Uuid;
 
+use super::seal::{sealed, unsealed};
 use super::{Store, Write};
 use crate::domain::{Document, Epoch, Page, Result};
 
@@ -33,7 +35,7 @@ impl Store {
         after: u32,
         limit: usize,
     ) -> Result<Page<Document, u32>> {
-        let mut batches = sqlx::query_as::<_, (u32, String)>(
+        let mut batches = sqlx::query(
             "SELECT last_epoch - n_epochs + 1, items FROM metrics
              WHERE job = (SELECT seq FROM jobs WHERE id = ?1)
                AND last_epoch > ?2 AND last_epoch <= ?2 + ?3
@@ -46,7 +48,9 @@ impl Store {
         .fetch(&self.readers);
 
         let mut found = Vec::new();
-        while let Some((first_epoch, items)) = batches.try_next().await? {
+        while let Some(batch) = batches.try_next().await? {
+            let (first_epoch, items): (u32, _) =
+                (batch.try_get(0)?, unsealed(&batch, "items")?.unwrap_or_default());
             let wanted = (first_epoch..).zip(items.lines()).filter(|&(epoch, _)| epoch > after);
             for (epoch, item) in wanted.take(limit + 1 - found.len()) {
                 found.push((epoch, RawValue::from_string(item.to_owned())?));
@@ -66,7 +70,7 @@ impl Write {
             .bind(seq)
             .bind(batch[batch.len() - 1].number)
             .bind(batch.len() as i64)
-            .bind(items.join("\n"))
+            .bind(sealed(&items.join("\n")))
             .execute(self.sql())
             .await?;
         }

@@ -7,8 +7,10 @@ use fitwell_engine::StoppedBy;
 use sqlx::{Row, SqliteExecutor};
 use uuid::Uuid;
 
-use super::artifacts::{CHECKPOINT, MODEL, RECORD};
-use super::{Durability, Store, Write, document};
+use super::artifacts::{CHECKPOINT, KEPT, MODEL, RECORD};
+use super::files::CACHE;
+use super::seal::{parsed, sealed};
+use super::{Durability, Store, Write};
 use crate::domain::wire::invalid_report;
 use crate::domain::{
     Claim, Directive, Ending, Lease, Outcome, Problem, Report, Result, Status, now,
@@ -91,6 +93,28 @@ impl Store {
         Ok(claim)
     }
 
+    /// A job that was cancelled between two runs, wherever it is in the queue.
+    pub async fn claim_cancelled(&self) -> Result<Option<Claim>> {
+        let mut write = self.write(Durability::Unsynced).await?;
+        let query = "SELECT seq FROM jobs INDEXED BY jobs_cancelled_in_queue
+                     WHERE status = 'queued' AND cancel_requested LIMIT 1";
+        let Some(seq) = sqlx::query_scalar(query).fetch_optional(write.sql()).await? else {
+            return Ok(None);
+        };
+        let claim = write.begin_run(seq, None).await?;
+        write.commit().await?;
+        Ok(Some(claim))
+    }
+
+    /// Ends a cancelled job whose weights cannot be had.
+    pub async fn give_up(&self, lease: Lease) -> Result<()> {
+        let mut write = self.write(Durability::Synced).await?;
+        if leased(write.sql(), lease).await?.is_some() {
+            write.end_job(lease.job, Status::Cancelled, [None; 3]).await?;
+        }
+        write.commit().await
+    }
+
     /// Whether the run may train this probe: no other running job of its study is doing so.
     pub async fn take_probe_turn(&self, lease: Lease, key: &str) -> Result<bool> {
         let mut write = self.write(Durability::Unsynced).await?;
@@ -120,7 +144,9 @@ impl Store {
         }
         let (checkpoint, durability) = match &report.checkpoint {
             // The commit must outlast a power cut, because the previous checkpoint goes after it.
-            Some(checkpoint) => (Some(self.stage(&checkpoint.bytes).await?), Durability::Synced),
+            Some(checkpoint) => {
+                (Some(self.stage(&checkpoint.bytes, CACHE).await?), Durability::Synced)
+            }
             None => (None, Durability::Unsynced),
         };
         let mut write = self.write(durability).await?;
@@ -140,11 +166,12 @@ impl Store {
     pub async fn finish(&self, lease: Lease, outcome: &Outcome) -> Result<Recorded> {
         let error;
         let (model, documents) = match &outcome.ending {
-            Ending::Succeeded { model, result, diagnosis, .. } => {
-                (Some(self.stage(model).await?), [Some(result.get()), Some(diagnosis.get()), None])
-            }
+            Ending::Succeeded { model, result, diagnosis, .. } => (
+                Some(self.stage(model, KEPT).await?),
+                [Some(result.get()), Some(diagnosis.get()), None],
+            ),
             Ending::Cancelled { model, result } => {
-                (Some(self.stage(model).await?), [Some(result.get()), None, None])
+                (Some(self.stage(model, KEPT).await?), [Some(result.get()), None, None])
             }
             Ending::Failed(problem) => {
                 error = serde_json::to_string(problem)?;
@@ -152,7 +179,7 @@ impl Store {
             }
         };
         let record = match &outcome.ending {
-            Ending::Succeeded { record: Some(record), .. } => Some(self.stage(record).await?),
+            Ending::Succeeded { record: Some(record), .. } => Some(self.stage(record, KEPT).await?),
             _ => None,
         };
         let mut write = self.write(Durability::Synced).await?;
@@ -225,15 +252,18 @@ impl Write {
                          WHERE id = ? AND status = 'queued'";
             sqlx::query(start).bind(now()).bind(study).execute(self.sql()).await?;
         }
+        // A run fails a job that has no settings, where an error here would hold up the whole queue.
+        let settings = parsed(&row, "spec").and_then(|spec| Ok((spec, parsed(&row, "hurdles")?)));
+        let (spec, hurdles) = settings.unwrap_or_default();
         Ok(Claim {
             lease: Lease { job: row.try_get("id")?, attempt: row.try_get("attempt")?, worker },
-            spec: document(&row, "spec")?,
+            spec,
             memory_bytes: row.try_get("memory_bytes")?,
             reported_epoch: row.try_get("epoch")?,
             checkpoint_epoch: row.try_get("checkpoint_epoch")?,
             cancel_requested: row.try_get("cancel_requested")?,
             study,
-            hurdles: serde_json::from_str(row.try_get("hurdles")?)?,
+            hurdles,
         })
     }
 
@@ -284,9 +314,9 @@ impl Write {
         )
         .bind(status.as_str())
         .bind(now())
-        .bind(result)
-        .bind(diagnosis)
-        .bind(error)
+        .bind(result.map(sealed))
+        .bind(diagnosis.map(sealed))
+        .bind(error.map(sealed))
         .bind(id)
         .execute(self.sql())
         .await?;

@@ -9,7 +9,8 @@ use sqlx::Row;
 use uuid::Uuid;
 
 use super::queue::{Cause, Suspicion, leased};
-use super::{Durability, Store, document, variant};
+use super::seal::parsed;
+use super::{Durability, Store, variant};
 use crate::domain::{Claim, Document, Lease, Problem, Result, RunningJob, Standing, Status};
 
 /// What a run may send depends on its job.
@@ -58,7 +59,7 @@ impl Store {
         let row = row.bind(lease.job).bind(lease.attempt).bind(lease.worker);
         let Some(row) = row.fetch_optional(&self.readers).await? else { return Ok(None) };
         Ok(Some(LeasedJob {
-            spec: document(&row, "spec")?,
+            spec: parsed(&row, "spec")?,
             memory_bytes: row.try_get("memory_bytes")?,
             study: row.try_get("study")?,
         }))
@@ -122,6 +123,15 @@ impl Store {
         let (file, hash): (String, _) =
             row.ok_or_else(|| Problem::not_found("dataset", dataset))?;
         Ok((self.files.path(&file), hash))
+    }
+
+    /// Those of `hashes` that no dataset's file is known to have.
+    pub async fn unknown_tables(&self, hashes: &[String]) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "SELECT value FROM json_each(?)
+             WHERE NOT EXISTS (SELECT 1 FROM datasets WHERE file_hash = value)",
+        );
+        Ok(query.bind(serde_json::to_string(hashes)?).fetch_all(&self.readers).await?)
     }
 
     pub async fn keep_table_hash(&self, dataset: Uuid, hash: &str) -> Result<()> {

@@ -2,13 +2,17 @@
 
 use anyhow::{anyhow, ensure};
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{SqlSafeStr, SqlitePool};
+use sqlx::{AssertSqlSafe, SqlSafeStr, SqlitePool};
 
-use super::{Directory, Files};
+use super::{Directory, Files, artifacts};
 
 /// In order. They are listed here because `sqlx::migrate!` would compile sqlx and SQLite twice.
-const MIGRATIONS: [(&str, &str); 1] =
-    [("initial", include_str!("../../migrations/0001_initial.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("initial", include_str!("../../migrations/0001_initial.sql")),
+    ("checksums", include_str!("../../migrations/0002_checksums.sql")),
+];
+/// In `user_version`, once what schema 2 needs beyond its SQL has been done.
+const SUMMED_AND_SCRUBBED: i64 = 1;
 
 pub async fn migrate(
     writer: &SqlitePool,
@@ -39,5 +43,16 @@ pub async fn migrate(
              open it with that build, or choose another data directory"
         ),
         other => other.into(),
-    })
+    })?;
+
+    let done: i64 = sqlx::query_scalar("PRAGMA user_version").fetch_one(writer).await?;
+    if done < SUMMED_AND_SCRUBBED {
+        artifacts::add_checksums(writer, files).await?;
+        // Schema 1 left deleted rows in its free pages. On a full disk, the next start tries again.
+        if is_new || sqlx::raw_sql("VACUUM").execute(writer).await.is_ok() {
+            let mark = format!("PRAGMA user_version = {SUMMED_AND_SCRUBBED}");
+            sqlx::raw_sql(AssertSqlSafe(mark)).execute(writer).await?;
+        }
+    }
+    Ok(())
 }

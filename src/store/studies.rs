@@ -6,7 +6,8 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteExecutor};
 use uuid::Uuid;
 
-use super::{Durability, Store, Write, document, optional_document, same_request, variant};
+use super::seal::{optional_parsed, parsed, sealed, sealed_json};
+use super::{Durability, Store, Write, same_request, variant};
 use crate::domain::{
     Cursor, Document, Idempotency, Page, Phase, Problem, Result, Status, Study, StudyFilter,
     StudyProgress, now,
@@ -70,9 +71,9 @@ impl Store {
         .bind(new.idempotency.map(|idempotency| &idempotency.key))
         .bind(new.idempotency.map(|idempotency| &idempotency.fingerprint))
         .bind(now())
-        .bind(new.spec.get())
-        .bind(serde_json::to_string(&new.plan.warnings)?)
-        .bind(new.setup.get())
+        .bind(sealed(new.spec.get()))
+        .bind(sealed_json(&new.plan.warnings)?)
+        .bind(sealed(new.setup.get()))
         .execute(write.sql())
         .await?;
         let study = read(write.sql(), id).await?;
@@ -130,8 +131,7 @@ impl Store {
 
     /// Returns its jobs, which go with it.
     pub async fn delete_study(&self, id: Uuid) -> Result<Vec<Uuid>> {
-        self.making_room(|| async move {
-            let mut write = self.write(Durability::Synced).await?;
+        self.deleting(|mut write| async move {
             let delete = sqlx::query("DELETE FROM studies WHERE id = ? RETURNING 1").bind(id);
             delete.fetch_optional(write.sql()).await?.ok_or_else(|| not_found(id))?;
             let jobs = write.delete_jobs_of(id).await?;
@@ -185,11 +185,11 @@ fn study(row: &SqliteRow) -> Result<Study> {
         id: row.try_get("id")?,
         kind: variant(row, "kind")?,
         status,
-        spec: document(row, "spec")?,
-        warnings: document(row, "warnings")?,
+        spec: parsed(row, "spec")?,
+        warnings: parsed(row, "warnings")?,
         progress: StudyProgress { phase, jobs_ended, jobs, eta_s },
-        result: optional_document(row, "result")?,
-        error: optional_document(row, "error")?,
+        result: optional_parsed(row, "result")?,
+        error: optional_parsed(row, "error")?,
         created_at: row.try_get("created_at")?,
         started_at: row.try_get("started_at")?,
         finished_at: row.try_get("finished_at")?,

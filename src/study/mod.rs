@@ -74,6 +74,18 @@ trait Method {
 }
 
 impl Setup {
+    /// What [`Setup::result`] takes. Only one kind of study holds all its jobs' records at once.
+    pub fn result_bytes(&self, members: &[Member]) -> u64 {
+        const BYTES_PER_ROW: usize = 16;
+        const RECORDS_AT_ONCE: usize = 4;
+        let rows = members.iter().filter_map(|member| Some(member.success()?.rows.validation));
+        let n_records = match self.design {
+            Design::BiasVariance(_) => members.len() + RECORDS_AT_ONCE,
+            _ => RECORDS_AT_ONCE,
+        };
+        (rows.max().unwrap_or(0) * n_records * BYTES_PER_ROW) as u64
+    }
+
     /// Checks the study wholly. Also returns the plan of its job.
     pub fn new(StudySpec { job, mut design }: StudySpec, plan: Planner) -> Result<(Self, Plan)> {
         let planned = plan(job.clone()).map_err(in_job)?;

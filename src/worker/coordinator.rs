@@ -15,8 +15,8 @@ use uuid::Uuid;
 use super::api::{Api, leased};
 use super::tables::Tables;
 use crate::domain::{
-    Award, Bid, Claim, Directive, Heartbeat, Lease, Outcome, Problem, Queue, Report, Result, Run,
-    size,
+    Award, Bid, Claim, Directive, Heartbeat, Lease, Orders, Outcome, Problem, Queue, Report,
+    Result, Run, size,
 };
 use crate::nats::{Delivery, Inbox};
 use crate::run::{Coordinator, Inputs, Outage, Probing, open_sources, persist};
@@ -73,15 +73,18 @@ impl Remote {
     /// the service must lose its jobs.
     pub async fn beat(&self) -> Result<()> {
         let run = |(&job, run): (&Uuid, &Running)| Run { job, attempt: run.attempt };
+        let tables = self.tables.hashes().await;
         let heartbeat = Heartbeat {
             name: self.name.clone(),
             slots: self.slots,
             memory_bytes: self.memory_bytes,
             runs: self.runs.lock().running.iter().map(run).collect(),
+            tables,
         };
         let request = self.api.post_json("heartbeat", &heartbeat)?.timeout(self.queue().beat());
-        let queue = self.api.json(request).await?;
+        let Orders { queue, deleted_tables } = self.api.json(request).await?;
         *self.queue.lock() = queue;
+        self.tables.remove(&deleted_tables);
         // While NATS is down, its client's buffer can fill up, and the next beat must not wait for that.
         let keep =
             futures_util::future::join_all(self.deliveries().into_iter().map(async |delivery| {

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use fitwell_dataset::Table;
 use parking_lot::Mutex;
@@ -24,6 +24,10 @@ use crate::domain::{Digest, Problem, Result, size};
 const SUFFIX: &str = ".table";
 const DAMAGED: &str = "damaged_dataset";
 const WRITE_BUFFER_BYTES: usize = 1 << 20;
+/// A download that has not grown for this long has no worker.
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+/// So many hashes fit in a heartbeat.
+const MAX_LISTED: usize = 20_000;
 
 pub struct Tables {
     shelf: Shelf,
@@ -50,7 +54,7 @@ impl Tables {
         let digest: Digest = api.json(api.get(&format!("digest?dataset={dataset}"))).await?;
         // As a number, it cannot name a path outside the directory.
         let hash = u128::from_str_radix(&digest.hash, 16).map_err(Problem::internal)?;
-        let path = self.shelf.directory.join(format!("{hash:032x}{SUFFIX}"));
+        let path = self.shelf.path(hash);
         let turn = self.is_checked.lock().entry(hash).or_default().clone();
         let mut is_checked = turn.lock().await;
 
@@ -67,6 +71,39 @@ impl Tables {
         };
         *is_checked = true;
         Ok(Arc::new(table))
+    }
+
+    /// Of the tables that it holds. It also removes what is left of downloads that a crash cut off.
+    pub async fn hashes(&self) -> Vec<String> {
+        let shelf = self.shelf.clone();
+        let list = move || {
+            let hash_of = |(modified, _, path): (SystemTime, u64, PathBuf)| {
+                let hash = path
+                    .file_stem()?
+                    .to_str()
+                    .filter(|stem| u128::from_str_radix(stem, 16).is_ok());
+                if hash.is_none() && modified.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
+                    fs::remove_file(&path).ok();
+                }
+                hash.map(str::to_owned)
+            };
+            shelf
+                .files()
+                .unwrap_or_default()
+                .into_iter()
+                .filter_map(hash_of)
+                .take(MAX_LISTED)
+                .collect()
+        };
+        spawn_blocking(list).await.unwrap_or_default()
+    }
+
+    /// It does not wait for the files to go.
+    pub fn remove(&self, hashes: &[String]) {
+        for hash in hashes.iter().filter_map(|hash| u128::from_str_radix(hash, 16).ok()) {
+            let path = self.shelf.path(hash);
+            spawn_blocking(|| fs::remove_file(path));
+        }
     }
 
     async fn download(
@@ -141,9 +178,12 @@ fn reuse(path: &Path, expected: Option<Digest>) -> Option<Table> {
 }
 
 impl Shelf {
-    /// Removes the oldest files until `n_bytes` more would fit. For what never could, it removes none.
-    fn make_room(&self, n_bytes: u64) -> io::Result<()> {
-        let Some(mut room) = self.max_bytes.checked_sub(n_bytes) else { return Ok(()) };
+    fn path(&self, hash: u128) -> PathBuf {
+        self.directory.join(format!("{hash:032x}{SUFFIX}"))
+    }
+
+    /// When each was last used, its size and its path, the oldest first.
+    fn files(&self) -> io::Result<Vec<(SystemTime, u64, PathBuf)>> {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.directory)? {
             let entry = entry?;
@@ -154,7 +194,13 @@ impl Shelf {
             }
         }
         files.sort();
-        for (_, n_bytes, path) in files.into_iter().rev() {
+        Ok(files)
+    }
+
+    /// Removes the oldest files until `n_bytes` more would fit. For what never could, it removes none.
+    fn make_room(&self, n_bytes: u64) -> io::Result<()> {
+        let Some(mut room) = self.max_bytes.checked_sub(n_bytes) else { return Ok(()) };
+        for (_, n_bytes, path) in self.files()?.into_iter().rev() {
             match room.checked_sub(n_bytes) {
                 Some(left) => room = left,
                 // Another worker may have removed it first.

@@ -5,16 +5,6 @@ use std::path::Path;
 
 use crate::harness::*;
 
-fn copy_directory(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        match entry.path().is_dir() {
-            true => copy_directory(&entry.path(), &to.join(entry.file_name())),
-            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-        }
-    }
-}
-
 #[test]
 fn a_second_server_is_refused_and_the_first_is_unharmed() {
     let mut server = Server::start();
@@ -105,6 +95,125 @@ fn a_backup_taken_while_serving_restores() {
     }
     let epoch = restored.get(&path(&running, "")).ok()["progress"]["epoch"].as_u64().unwrap();
     restored.wait_for_epoch(&running, epoch + 1);
+}
+
+fn run(data_dir: &Path, command: &str, other: &Path) -> std::process::Output {
+    fitwell(data_dir).arg(command).arg(other).output().unwrap()
+}
+
+/// A server that was killed with much in its log, a backup from before that, and the job in the backup.
+fn crashed_after_a_backup() -> (Server, Value, Value) {
+    let mut server = Server::start();
+    let dataset = server.upload(PENGUINS);
+    let job = server.train(&with(quick_job(&dataset), json!({"model": {"hidden": [512, 512]}})));
+    let predicted = server.predict(&job, PENGUINS).ok();
+    assert!(run(&server.data_dir(), "backup", &server.scratch("backup")).status.success());
+    server.delete(&path(&job, "")).expect(204);
+    server.delete(&format!("/v1/datasets/{dataset}")).expect(204);
+    server.train(&quick_job(&server.upload(PENGUINS)));
+    server.kill();
+    assert!(server.data_dir().join("fitwell.db-wal").metadata().unwrap().len() > 0);
+    (server, job, predicted)
+}
+
+#[test]
+fn a_backup_that_is_copied_over_a_crashed_directory_is_whole_and_nothing_is_destroyed() {
+    for has_its_log in [true, false] {
+        let (mut server, job, predicted) = crashed_after_a_backup();
+        if !has_its_log {
+            fs::remove_file(server.scratch("backup/fitwell.db-wal")).unwrap();
+        }
+        copy_directory(&server.scratch("backup"), &server.data_dir());
+        server.restart();
+        assert_eq!(server.all("/v1/jobs"), json!([job]));
+        assert_eq!(server.predict(&job, PENGUINS).ok(), predicted);
+        let orphans = fs::read_dir(server.data_dir().join("orphans"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        assert_eq!(orphans.filter(|path| path.extension().unwrap() == "table").count(), 1);
+    }
+}
+
+#[test]
+fn files_that_come_before_their_database_are_there_when_it_does() {
+    let (mut server, job, predicted) = crashed_after_a_backup();
+    copy_directory(&server.scratch("backup/files"), &server.data_dir().join("files"));
+    server.restart();
+    assert_eq!(server.n_files(), 1);
+    server.kill();
+    fs::copy(server.scratch("backup/fitwell.db"), server.data_dir().join("fitwell.db")).unwrap();
+    server.restart();
+    assert_eq!(server.predict(&job, PENGUINS).ok(), predicted);
+}
+
+#[test]
+fn restore_needs_a_stopped_server_and_keeps_what_it_replaces() {
+    let (mut server, job, predicted) = crashed_after_a_backup();
+    let (data_dir, backup) = (server.data_dir(), server.scratch("backup"));
+    assert!(!run(&data_dir, "restore", &server.scratch("nothing")).status.success());
+    assert!(run(&data_dir, "restore", &backup).status.success());
+    server.restart();
+    assert_eq!(server.predict(&job, PENGUINS).ok(), predicted);
+    let refused = run(&data_dir, "restore", &backup);
+    assert!(String::from_utf8(refused.stderr).unwrap().contains("stop its server"));
+
+    let mut entries = fs::read_dir(&data_dir).unwrap().map(|entry| entry.unwrap().path());
+    let replaced = entries.find(|path| path.to_string_lossy().contains("replaced-")).unwrap();
+    let mut earlier = Server::stopped(&[]);
+    copy_directory(&replaced, &earlier.data_dir());
+    earlier.restart();
+    let later_job = earlier.all("/v1/jobs")[0].take();
+    assert_ne!(later_job["id"], job["id"]);
+    earlier.post(&path(&later_job, "/evaluate"), &json!({})).ok();
+}
+
+#[test]
+fn a_backup_is_made_inside_its_directory_and_clears_what_a_killed_one_left() {
+    use std::os::unix::fs::MetadataExt;
+    let server = Server::start();
+    let dataset = server.upload(PENGUINS);
+    let mut restored = Server::stopped(&[]);
+    let volume = restored.data_dir();
+    fs::create_dir_all(volume.join("lost+found")).unwrap();
+    fs::create_dir_all(volume.join("incomplete/files")).unwrap();
+    fs::write(volume.join("incomplete/fitwell.db"), "cut short").unwrap();
+    let inode = volume.metadata().unwrap().ino();
+    let cut_off = Server::stopped(&[]);
+    copy_directory(&volume, &cut_off.data_dir());
+    let refused =
+        fitwell(&cut_off.data_dir()).args(["serve", "--bind=127.0.0.1:0"]).output().unwrap();
+    assert!(String::from_utf8(refused.stderr).unwrap().contains("cut off"));
+
+    assert!(run(&server.data_dir(), "backup", &volume).status.success());
+    // A mount point cannot be replaced.
+    assert_eq!(volume.metadata().unwrap().ino(), inode);
+    assert!(!volume.join("incomplete").exists());
+    restored.restart();
+    restored.get(&format!("/v1/datasets/{dataset}/rows")).ok();
+}
+
+#[test]
+fn what_is_deleted_is_in_no_file() {
+    let server = Server::start();
+    let kept = server.train(&quick_job(&server.upload(PENGUINS)));
+    let dataset = server
+        .upload(PENGUINS.replace("Gentoo", "Confidential").replace("island", "Confidential place"));
+    let body = with(quick_job(&dataset), json!({"diagnosis": {"reference": "auto"}}));
+    let study = server.study(&json!({"kind": "sweep", "job": body, "values": [0, 0.1]}));
+    let job = server.train(&body);
+    let n_traces = || {
+        let files = ["", "files"]
+            .iter()
+            .flat_map(|folder| fs::read_dir(server.data_dir().join(folder)).unwrap());
+        let contents = files.filter_map(|entry| fs::read(entry.unwrap().path()).ok());
+        contents.filter(|bytes| bytes.windows(12).any(|part| part == b"Confidential")).count()
+    };
+    assert!(n_traces() >= 2);
+    for route in [study_path(&study, ""), path(&job, ""), format!("/v1/datasets/{dataset}")] {
+        server.delete(&route).expect(204);
+    }
+    eventually(|| (n_traces() == 0).then_some(()));
+    server.predict(&kept, PENGUINS).ok();
 }
 
 #[test]

@@ -60,14 +60,42 @@ fn a_job_cancelled_between_runs_gets_the_weights_of_its_last_reported_epoch() {
     server.restart();
     let requeued = server.get(&path(&job, "")).ok();
     assert_eq!(requeued["status"], "queued");
+    // It needs no worker.
     server.post(&path(&job, "/cancel"), &json!({})).ok();
-
-    server.flags.clear();
-    server.restart();
     let job = server.wait(&job);
     assert_eq!(
         (&job["status"], &job["result"]["epochs_run"]),
         (&json!("cancelled"), &requeued["progress"]["epoch"])
+    );
+}
+
+#[test]
+fn a_job_cancelled_between_runs_ends_even_if_there_is_no_memory_for_its_weights() {
+    let mut server = Server::start();
+    let body =
+        with(endless_job(&server.upload(PENGUINS)), json!({"model": {"hidden": [1024, 1024]}}));
+    let job = server.wait_for_epoch(&server.submit(&body), 1);
+    server.flags = vec!["--workers=0".into(), "--memory=20MB".into()];
+    server.restart();
+    server.post(&path(&job, "/cancel"), &json!({})).ok();
+    assert_eq!(server.wait(&job)["status"], "cancelled");
+    server.predict(&job, PENGUINS).problem(409, "no_model");
+}
+
+#[test]
+fn a_trial_is_pruned_after_a_restart_too() {
+    let mut server = Server::with(&["--checkpoint-interval", "0.01"]);
+    let job = server.wait_for_epoch(&server.submit(&resumable_job(&server.upload(PENGUINS))), 2);
+    server.terminate();
+    let hurdle =
+        "UPDATE jobs SET hurdles = json_array(json_object('epoch', epoch + 2, 'loss', 1e-30))
+                  WHERE checkpoint_epoch > 0 RETURNING (epoch + 2) || ''";
+    let hurdle = sql(&server.data_dir(), hurdle);
+    server.restart();
+    let result = &server.wait(&job)["result"];
+    assert_eq!(
+        (&result["stopped_by"], result["epochs_run"].to_string()),
+        (&json!("pruned"), hurdle[0].clone())
     );
 }
 

@@ -146,7 +146,7 @@ fn an_answer_too_large_for_the_memory_budget_is_refused() {
     };
     let job = server.train(&with(quick_job(&server.upload(table(2000))), json!({"target": "y"})));
     server.predict(&job, table(100)).ok();
-    server.predict(&job, table(50_000)).problem(413, "table_too_large");
+    server.predict(&job, table(100_000)).problem(413, "table_too_large");
 }
 
 #[test]

@@ -86,3 +86,18 @@ fn a_download_that_has_the_wrong_hash_is_never_trained_on() {
     assert_eq!(cluster.wait(&cluster.submit(&body))["error"]["code"], "damaged_dataset");
     assert_eq!(cached(&worker.path("")), [] as [PathBuf; 0]);
 }
+
+#[test]
+fn a_deleted_dataset_leaves_the_cache() {
+    let cluster = Cluster::start(&[SHORT_ACK_WAIT]);
+    let worker = cluster.worker("one", &[]);
+    let [deleted, kept] = [200, 201].map(|n_rows| cluster.upload(saddle(n_rows)));
+    let train = |dataset| cluster.train(&plain_job(dataset, json!({"optimizer": {"epochs": 1}})));
+    train(&deleted);
+    train(&kept);
+    assert_eq!(cached(&worker.path("")).len(), 2);
+    cluster.delete(&format!("/v1/datasets/{deleted}")).expect(204);
+    eventually(|| (cached(&worker.path("")).len() == 1).then_some(()));
+    train(&kept);
+    assert_eq!(n_downloads(worker), 2);
+}

@@ -19,7 +19,7 @@ pub use error::{Error, ErrorKind, Warning, counted, listed, quoted};
 use format::Input;
 pub use format::{Cell, read_clean_rows};
 use options::Settings;
-pub use options::{Format, Limits, ReadOptions};
+pub use options::{Format, Limits, ReadOptions, Room};
 pub use table::{ColumnProfile, ColumnType, Labels, MISSING, Reading, Table, Values};
 pub use table::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
 pub use table::{is_key_name, is_measure_name};

@@ -1,6 +1,7 @@
 //! What the caller says about a file, and what was detected.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,12 @@ pub struct ReadOptions {
     pub expected: Vec<Reading>,
 }
 
+/// Memory that is handed out as a table grows.
+pub trait Room: std::fmt::Debug + Send + Sync {
+    /// Whether the table may take this many bytes in all.
+    fn allows(&self, table_bytes: u64) -> bool;
+}
+
 /// Sizes past which a file is refused.
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -55,6 +62,8 @@ pub struct Limits {
     pub categories: usize,
     /// Bytes that the typed columns may take in memory while the file is read.
     pub table_bytes: u64,
+    /// Is asked before they grow. If it says no, that counts as passing `table_bytes`.
+    pub room: Option<Arc<dyn Room>>,
     /// The images in one set.
     pub images: usize,
     /// The pixels of one image file, and of all the files of a set, before they are resized.
@@ -70,6 +79,7 @@ impl Default for Limits {
             cell_bytes: 1 << 20,
             categories: 10_000_000,
             table_bytes: 8 << 30,
+            room: None,
             images: 2_000_000,
             image_pixels: 120_000_000,
             set_pixels: 50_000_000_000,
@@ -129,8 +139,12 @@ impl Limits {
         })
     }
 
+    pub(crate) fn has_room(&self, bytes: u64) -> bool {
+        bytes <= self.table_bytes && self.room.as_ref().is_none_or(|room| room.allows(bytes))
+    }
+
     pub(crate) fn check_table(&self, bytes: u64) -> Result<(), Error> {
-        refuse_if(bytes > self.table_bytes, "table_too_large", || {
+        refuse_if(!self.has_room(bytes), "table_too_large", || {
             format!("the table needs more than the limit of {} bytes of memory", self.table_bytes)
         })
     }

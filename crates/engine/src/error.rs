@@ -1,11 +1,11 @@
 //! Why a job or a prediction cannot go ahead.
 
-use std::fmt;
+use std::{fmt, io};
 
 pub(crate) use fitwell_dataset::counted;
 use fitwell_dataset::{ErrorKind, Table, quoted};
 
-/// The fault of the request or its data, unless `code` is `storage`.
+/// The fault of the request or its data, unless `code` is `storage`, `damaged` or `interrupted`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     pub code: &'static str,
@@ -41,7 +41,11 @@ impl std::error::Error for Error {}
 
 impl From<fitwell_dataset::Error> for Error {
     fn from(error: fitwell_dataset::Error) -> Self {
-        let code = if matches!(error.kind, ErrorKind::Io(_)) { "storage" } else { error.code };
+        let code = match error.kind {
+            ErrorKind::Io(io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) => "damaged",
+            ErrorKind::Io(_) => "storage",
+            _ => error.code,
+        };
         Self { code, field: error.field, detail: error.detail }
     }
 }

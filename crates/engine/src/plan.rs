@@ -6,26 +6,22 @@ use fitwell_dataset::{ColumnType, Reading, Table};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::data::encoder::{find_features, numbers};
-use crate::data::fit::{DATETIME_INPUTS, MAX_DENSE_LEVELS};
 use crate::data::split::{Parts, split};
 use crate::data::target::{Target, settle_task};
 use crate::data::{Sources, features, labelled, pick};
 use crate::error::listed;
 use crate::kernel::Backend;
+use crate::memory::{Memory, Sizes};
 use crate::network::{Architecture, Head, RecordLayout};
 use crate::spec::{
     Conv, DataShape, EarlyStopping, ModelSettings, Penalty, Precision, Regularization, Request,
     Spec, digest,
 };
 use crate::survey::Survey;
-use crate::{Error, Warning, train};
+use crate::{Error, Warning};
 
 /// A class with fewer rows than this cannot be on every side of a split.
 const RARE_CLASS_ROWS: usize = 5;
-/// A record holds a level's number as an f32, which is exact up to here.
-const MAX_LEVELS: usize = 1 << 24;
-/// Labels, row numbers, sort keys and losses, at their peak.
-const BOOKKEEPING_BYTES_PER_ROW: f64 = 48.0;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -35,8 +31,7 @@ pub struct Plan {
     pub split_id: String,
     /// The same for all jobs with the same test rows.
     pub test_id: String,
-    /// The run's peak, its probe included.
-    pub memory_bytes: u64,
+    pub memory: Memory,
     pub train_rows: usize,
 }
 
@@ -52,14 +47,15 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
     let survey = Survey::of(&draft, table, &labels)?;
     let request = &survey.complete(request, &draft, table, &labels, &mut warnings)?;
     let draft = Spec { task: draft.task, ..request.draft.clone() };
-    plan_settled(request, draft, sources, &target, &labels, warnings)
+    plan_settled(request, draft, sources, &target, &labels, survey.has_structure(), warnings)
 }
 
 /// The spec of a request whose task and split come from one that was planned.
 pub(crate) fn resolve(request: &Request, sources: &Sources) -> Result<Spec, Error> {
     let target = Target::new(&request.draft, sources)?;
     let labels = target.labels(&sources.main, "target")?.values;
-    Ok(plan_settled(request, request.draft.clone(), sources, &target, &labels, Vec::new())?.spec)
+    Ok(plan_settled(request, request.draft.clone(), sources, &target, &labels, false, Vec::new())?
+        .spec)
 }
 
 fn plan_settled(
@@ -68,6 +64,7 @@ fn plan_settled(
     sources: &Sources,
     target: &Target,
     labels: &[f64],
+    has_structure: bool,
     mut warnings: Vec<Warning>,
 ) -> Result<Plan, Error> {
     let table = &*sources.main;
@@ -97,16 +94,18 @@ fn plan_settled(
     check_labels(&mut spec, target, labels, &parts, &mut warnings)?;
     drop_what_cannot_apply(&mut spec, request, target, &mut warnings);
 
-    let memory =
-        |spec: &Spec| memory_bytes(spec, table, &selected, target.head(), rows, parts.train.len());
-    let mut memory_bytes = memory(&spec)?;
-    if spec.probe_key().is_some() {
-        let probe = spec.probe_request().resolve(&spec.probe_request().draft, &shape)?;
-        // A table's small models and trees together need no more than its `tuned` network does.
-        let parts =
-            u8::from(!spec.trains_like(&probe)) + u8::from(spec.features.image_shape.is_none());
-        memory_bytes += memory(&probe)? * f64::from(parts);
-    }
+    let default = spec.probe_key().map(|_| spec.probe_request());
+    let default = default.map(|request| request.resolve(&request.draft, &shape)).transpose()?;
+    let has_other_splits = has_structure || spec.split.group.is_some();
+    let sizes = Sizes {
+        table,
+        selected: &selected,
+        head: target.head(),
+        n_rows: rows,
+        parts: &parts,
+        has_other_splits,
+    };
+    let memory = sizes.memory(&spec, default.as_ref())?;
     // By their contents, so that the same file uploaded again is known for the same rows.
     let identify = |upload: &Option<Arc<Table>>, rows: &[u32]| match upload {
         Some(upload) => upload.digest(),
@@ -125,7 +124,7 @@ fn plan_settled(
     Ok(Plan {
         split_id: digest(&(scored, &spec.target, spec.task, spec.target_transform)),
         test_id: identify(&sources.test, &parts.test)?,
-        memory_bytes: memory_bytes as u64,
+        memory,
         train_rows: parts.train.len(),
         spec,
         warnings,
@@ -280,49 +279,4 @@ fn drop_what_cannot_apply(
             "The server's CPU has no bf16 products, so it trains in f32.",
         ));
     }
-}
-
-/// An upper estimate, from the profile alone.
-fn memory_bytes(
-    spec: &Spec,
-    table: &Table,
-    selected: &[(usize, Reading)],
-    head: Head,
-    rows: usize,
-    train_rows: usize,
-) -> Result<f64, Error> {
-    let image_shape = spec.features.image_shape;
-    let mut layout = image_shape.map_or_else(RecordLayout::default, RecordLayout::of_images);
-    for (column, reading) in selected.iter().filter(|_| image_shape.is_none()) {
-        let profile = &table.columns()[*column];
-        let gaps = usize::from(profile.missing > 0);
-        if spec.split.group.as_ref() == Some(&reading.name) {
-            layout.entities = 1;
-        } else if reading.kind == ColumnType::Category {
-            let distinct = profile
-                .distinct
-                .map_or_else(|| table.labels(*column).map(|labels| labels.levels.len()), Ok)?;
-            match distinct + gaps {
-                levels if levels <= MAX_DENSE_LEVELS => layout.dense += levels,
-                levels => {
-                    (layout.lookups, layout.levels) = (layout.lookups + 1, layout.levels + levels)
-                }
-            }
-        } else {
-            layout.dense +=
-                gaps + if reading.kind == ColumnType::Datetime { DATETIME_INPUTS } else { 1 };
-            layout.bins.extend(Some(spec.model.embedding_bins).filter(|&bins| bins > 0));
-        }
-    }
-    if layout.levels > MAX_LEVELS {
-        let detail = format!(
-            "the categories have {} levels in all, and the limit is {MAX_LEVELS}",
-            layout.levels
-        );
-        return Err(Error::at("features", "too_many_categories", detail));
-    }
-    let per_row =
-        5.0 * layout.width() as f64 + 8.0 * head.outputs() as f64 + BOOKKEEPING_BYTES_PER_ROW;
-    Ok(rows as f64 * per_row
-        + train::memory_bytes(spec, &Architecture::new(&spec.model, layout, head), train_rows))
 }

@@ -1,14 +1,20 @@
 //! The threads of one run, each with buffers of its own.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::kernel::FlushDenormals;
 
+/// The cores that this process may use, within its affinity mask and its container's quota.
+pub fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
 pub struct Team<B> {
-    /// `None`: the calling thread works alone.
+    /// `None`: the calling thread works, with helpers from the process's pool if there are more buffers.
     pool: Option<ThreadPool>,
     buffers: Vec<Mutex<B>>,
 }
@@ -36,7 +42,15 @@ impl<B: Send> Team<B> {
             .thread_name(|index| format!("train-{index}"))
             .start_handler(|_| std::mem::forget(FlushDenormals::begin()));
         let pool = if threads > 1 { builder.build().ok() } else { None };
-        Self { pool, buffers: (0..threads.max(1)).map(|_| Mutex::new(new_buffers())).collect() }
+        Self { pool, ..Self::borrowed(threads, new_buffers) }
+    }
+
+    /// It starts no thread, so any number of requests may each have one.
+    pub fn borrowed(threads: usize, new_buffers: impl Fn() -> B) -> Self {
+        Self {
+            pool: None,
+            buffers: (0..threads.max(1)).map(|_| Mutex::new(new_buffers())).collect(),
+        }
     }
 
     pub fn threads(&self) -> usize {
@@ -71,10 +85,25 @@ impl<B: Send> Team<B> {
         size: usize,
         work: impl Fn(usize, &mut [T], &mut B) + Sync,
     ) {
-        let work = |(index, chunk)| self.with_buffers(|buffers| work(index, chunk, buffers));
-        match &self.pool {
-            Some(pool) => pool.install(|| items.par_chunks_mut(size).enumerate().for_each(work)),
-            None => self.run(|| items.chunks_mut(size).enumerate().for_each(work)),
+        if let Some(pool) = &self.pool {
+            let work = |(index, chunk)| self.with_buffers(|buffers| work(index, chunk, buffers));
+            return pool.install(|| items.par_chunks_mut(size).enumerate().for_each(work));
+        }
+        let chunks = Mutex::new(items.chunks_mut(size).enumerate());
+        let next = || chunks.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let help = |buffers: &Mutex<B>| {
+            let (_flush, mut buffers) =
+                (FlushDenormals::begin(), buffers.lock().unwrap_or_else(PoisonError::into_inner));
+            while let Some((index, chunk)) = next() {
+                work(index, chunk, &mut buffers);
+            }
+        };
+        match &self.buffers[..] {
+            [own] => help(own),
+            all => rayon::in_place_scope(|scope| {
+                all[1..].iter().for_each(|buffers| scope.spawn(|_| help(buffers)));
+                help(&all[0]);
+            }),
         }
     }
 }

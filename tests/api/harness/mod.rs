@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Answer, Api};
 pub use serde_json::{Value, json};
-pub use server::{Server, fitwell, sql};
+pub use server::{Server, copy_directory, fitwell, sql};
 
 pub const PENGUINS: &str = include_str!("../../../examples/penguins.csv");
 pub const UNKNOWN_ID: &str = "01890000-0000-7000-8000-000000000000";

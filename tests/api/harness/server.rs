@@ -160,3 +160,14 @@ pub fn sql(data_dir: &Path, statement: &'static str) -> Vec<String> {
         rows
     })
 }
+
+/// As `cp -r from/* to` does.
+pub fn copy_directory(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_directory(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}

@@ -153,9 +153,9 @@ fn row(
     } else {
         &[' ', '\t', '%']
     };
-    while !rest.is_empty()
-        && !rest.starts_with('%')
-        && !(cells.len() == attributes.len() && rest.starts_with('{'))
+    while !(rest.is_empty()
+        || rest.starts_with('%')
+        || (cells.len() == attributes.len() && rest.starts_with('{')))
     {
         cells.push(take_value(&mut rest, stops).ok_or_else(unclosed)?);
         rest = rest.strip_prefix(',').unwrap_or(rest).trim_start();

@@ -1,5 +1,6 @@
 //! Typed columns, held in memory or read on demand from a stored file.
 
+mod checked;
 mod convert;
 mod identifier;
 mod pixels;
@@ -270,10 +271,49 @@ impl Table {
     /// The same each time that a file is read.
     pub fn digest(&self) -> Result<String, Error> {
         let digest = match &self.body {
-            Body::Stored(stored) => stored.digest,
+            Body::Stored(stored) => stored.digest(),
             Body::Memory(_) => stored::save(self, &mut std::io::sink())?,
         };
         Ok(format!("{digest:032x}"))
+    }
+
+    /// Reads all of a stored table, and fails if any of it is damaged. Any other read checks its own part.
+    pub fn check(&self) -> Result<(), Error> {
+        self.stored().map_or(Ok(()), Stored::check)
+    }
+
+    /// The size of a stored table's file.
+    pub fn stored_bytes(&self) -> u64 {
+        self.stored().map_or(0, Stored::bytes)
+    }
+
+    /// About the memory that a stored table takes while it is read one column at a time.
+    pub fn reading_bytes(&self) -> usize {
+        self.stored().map_or(0, Stored::column_bytes) + self.header_bytes()
+    }
+
+    /// About the memory that its columns' profiles and readings take.
+    pub fn header_bytes(&self) -> usize {
+        const BYTES_PER_COLUMN: usize = 1500;
+        BYTES_PER_COLUMN * self.profiles.len()
+    }
+
+    /// The memory that the cells of a table that is not stored take.
+    pub fn held_bytes(&self) -> usize {
+        let Body::Memory(columns) = &self.body else { return 0 };
+        let of = |cells: &Cells| match cells {
+            Cells::Numbers(values) => size_of_val(&values[..]),
+            Cells::Coded { levels, codes } => {
+                size_of_val(&codes[..]) + size_of_val(&levels.ends[..]) + levels.text.len()
+            }
+            Cells::Pixels(pixels) => pixels.len(),
+            Cells::Empty => 0,
+        };
+        columns.iter().map(of).sum()
+    }
+
+    fn stored(&self) -> Option<&Stored> {
+        if let Body::Stored(stored) = &self.body { Some(stored) } else { None }
     }
 
     pub fn rows(&self) -> usize {

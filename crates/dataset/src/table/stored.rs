@@ -1,8 +1,8 @@
-//! The stored form of a table. All integers and floats are little-endian.
+//! The stored form of a table, which is the content of a [`checked`] file. All integers and floats are
+//! little-endian.
 //!
 //! ```text
 //! "fitwellT"  version: u64  header length: u64  header: JSON  the columns, back to back
-//!     then the XXH3 of all that: u128
 //! a column of numbers:  f64 per row
 //! a scaled column:      i32 per row, to be divided by a power of ten
 //! a coded column:       u32 per row   u64 per level (where it ends)   the levels in UTF-8
@@ -10,20 +10,19 @@
 //! ```
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Body, Cells, ColumnProfile, MISSING, Reading, Strings, Table, scaled};
+use super::{Body, Cells, ColumnProfile, MISSING, Reading, Strings, Table, checked, scaled};
 use crate::Error;
 
 const MAGIC: [u8; 8] = *b"fitwellT";
-/// 2 added zones, durations and codes for missing values to the readings.
+/// 2 added the blocks' hashes, and zones, durations and codes for missing values to the readings.
 const VERSION: u64 = 2;
 const PREFIX_BYTES: u64 = 24;
 const BLOCK_ROWS: usize = 1 << 16;
@@ -77,19 +76,9 @@ impl Layout {
     }
 }
 
-/// Writes to a file and to its digest.
-struct Digesting<'a>(&'a mut dyn Write, Xxh3Default);
-
-impl Digesting<'_> {
-    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.1.update(bytes);
-        self.0.write_all(bytes)
-    }
-}
-
 /// Returns the digest.
 pub fn save(table: &Table, to: &mut dyn Write) -> Result<u128, Error> {
-    let mut to = Digesting(to, Xxh3Default::new());
+    let mut to = checked::Writer::new(to);
     let layouts = match &table.body {
         Body::Memory(columns) => {
             columns.iter().map(|cells| Layout::of(cells, table.rows)).collect()
@@ -120,57 +109,72 @@ pub fn save(table: &Table, to: &mut dyn Write) -> Result<u128, Error> {
             Cells::Empty => {}
         }
     }
-    let Digesting(file, digest) = to;
-    file.write_all(&digest.digest128().to_le_bytes())?;
-    file.flush()?;
-    Ok(digest.digest128())
+    Ok(to.finish()?)
 }
 
 pub fn open(path: &Path) -> Result<Table, Error> {
-    let file = File::open(path)?;
-    let file_bytes = file.metadata()?.len();
-    let mut stored = Stored { file: Mutex::new(file), rows: 0, columns: Vec::new(), digest: 0 };
-    let prefix: Vec<u64> = stored.read(0, 0..3)?;
+    let (file, mut prefix) = (File::open(path)?, [0u64; 3]);
+    file.read_exact_at(bytemuck::cast_slice_mut(&mut prefix), 0)?;
     let (version, header_bytes) = (prefix[1], prefix[2]);
-    if prefix[0].to_le_bytes() != MAGIC || header_bytes > file_bytes {
-        return Err(damaged());
-    }
-    if !(1..=VERSION).contains(&version) {
-        let detail =
-            format!("the stored table has version {version}; this build reads up to {VERSION}");
-        return Err(io::Error::new(io::ErrorKind::Unsupported, detail).into());
-    }
-    let header = stored.read(PREFIX_BYTES, 0..header_bytes as usize)?;
+    let file = match version {
+        _ if prefix[0].to_le_bytes() != MAGIC => return Err(damaged()),
+        1 => checked::Reader::open_unhashed(file)?,
+        VERSION => checked::Reader::open(file)?,
+        _ => {
+            let detail = format!("a stored table is damaged, or has the newer version {version}");
+            return Err(io::Error::new(io::ErrorKind::Unsupported, detail).into());
+        }
+    };
+    let mut header = Vec::new();
+    file.read(PREFIX_BYTES, header_bytes, |piece| header.extend_from_slice(piece))?;
     let Header { rows, profiles, readings, layouts } =
         serde_json::from_slice(&header).map_err(|_| damaged())?;
-    let mut offset = u128::from(PREFIX_BYTES + header_bytes);
+    let (mut offset, mut columns) = (u128::from(PREFIX_BYTES + header_bytes), Vec::new());
     for &layout in &layouts {
-        stored.columns.push((offset as u64, layout));
+        columns.push((offset as u64, layout));
         offset += layout.bytes(rows);
     }
-    if offset + size_of::<u128>() as u128 != file_bytes.into()
-        || [profiles.len(), readings.len()] != [layouts.len(); 2]
-    {
+    if offset != file.len.into() || [profiles.len(), readings.len()] != [layouts.len(); 2] {
         return Err(damaged());
     }
-    (stored.rows, stored.digest) = (rows, stored.read(offset as u64, 0..1)?[0]);
-    Ok(Table { rows, profiles, readings, body: Body::Stored(stored) })
+    Ok(Table { rows, profiles, readings, body: Body::Stored(Stored { file, rows, columns }) })
 }
 
 fn damaged() -> Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the stored table is damaged").into()
+    checked::damaged().into()
 }
 
 #[derive(Debug)]
 pub struct Stored {
-    file: Mutex<File>,
+    file: checked::Reader,
     rows: usize,
     /// Where each column starts in the file.
     columns: Vec<(u64, Layout)>,
-    pub digest: u128,
 }
 
 impl Stored {
+    pub fn digest(&self) -> u128 {
+        self.file.digest
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        Ok(self.file.read(0, self.file.len, |_| ())?)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.file.len
+    }
+
+    /// The most memory that one column takes to read, as numbers or as labels.
+    pub fn column_bytes(&self) -> usize {
+        const BYTES_PER_LEVEL: usize = 56;
+        let of = |&(_, layout): &(u64, Layout)| match layout {
+            Layout::Coded { levels, text_bytes } => BYTES_PER_LEVEL * levels + 2 * text_bytes,
+            _ => 0,
+        };
+        12 * self.rows + self.columns.iter().map(of).max().unwrap_or(0)
+    }
+
     pub fn column(&self, column: usize) -> Result<Cells, Error> {
         self.slice(column, 0..self.rows)
     }
@@ -231,9 +235,11 @@ impl Stored {
     /// Some items of the array that starts at `offset`.
     fn read<T: Pod>(&self, offset: u64, items: Range<usize>) -> Result<Vec<T>, Error> {
         let mut values = vec![T::zeroed(); items.len()];
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(offset + (items.start * size_of::<T>()) as u64))?;
-        file.read_exact(bytemuck::cast_slice_mut(&mut values))?;
+        let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+        let start = offset + (items.start * size_of::<T>()) as u64;
+        self.file.read(start, rest.len() as u64, |piece| {
+            rest.split_off_mut(..piece.len()).expect("it was asked for").copy_from_slice(piece);
+        })?;
         Ok(values)
     }
 }

@@ -60,7 +60,7 @@ fn real_extremes_are_kept() {
 #[test]
 fn one_columns_code_is_known_in_the_others_and_an_option_overrules_it() {
     let row = |row: usize| {
-        if row % 10 == 0 {
+        if row.is_multiple_of(10) {
             "-200,-200,-200\n".to_owned()
         } else {
             format!("{row},{},{}\n", row * row, 300 - 20 * row as i32)

@@ -28,6 +28,8 @@ use target::Target;
 
 /// With no validation rows to match, each epoch scores this many training rows.
 const REFIT_SAMPLE_ROWS: usize = 10_000;
+/// Labels, row numbers, sort keys and losses, at their peak.
+pub(crate) const BOOKKEEPING_BYTES_PER_ROW: usize = 32;
 /// Under a time split the validation rows are this many clusters, numbered from the earliest.
 pub(crate) const TIME_STRETCHES: usize = 20;
 
@@ -43,6 +45,11 @@ impl Sources {
     /// At least as many as a job trains and validates on.
     pub fn rows(&self) -> usize {
         self.main.rows() + self.validation.as_ref().map_or(0, |table| table.rows())
+    }
+
+    /// The memory that it takes to check a job against them, or to split them again.
+    pub fn splitting_bytes(&self) -> u64 {
+        self.with_fields().map(|(_, table)| splitting_bytes(table)).sum()
     }
 
     /// Each table with the setting that names it.
@@ -119,6 +126,11 @@ impl Side {
             .unzip();
         Self { rows, targets }
     }
+}
+
+/// The memory that it takes to read a table's labels and to choose rows by them.
+pub fn splitting_bytes(table: &Table) -> u64 {
+    (table.rows() * BOOKKEEPING_BYTES_PER_ROW + table.reading_bytes()) as u64
 }
 
 /// The rows that have a label.

@@ -16,7 +16,7 @@ use crate::{Error, Warning};
 const TRAIN_DEV_DIVISOR: usize = 8;
 const MAX_TRAIN_DEV_ROWS: usize = 20_000;
 /// A split is rotated at most this often, and its training rows cut into at most so many pieces.
-const MAX_ROTATIONS: usize = 4;
+pub const MAX_ROTATIONS: usize = 4;
 const MAX_PIECES: usize = TRAIN_DEV_DIVISOR - 1;
 
 /// Rows of the main dataset, each part in file order.
@@ -29,6 +29,28 @@ pub struct Parts {
     /// For each row of the table, a number that it shares with those that must be on its side. Empty
     /// if every row is on its own.
     pub groups: Vec<u32>,
+}
+
+impl Parts {
+    /// As far as it shows here: a validation upload may turn out to have rows enough.
+    pub fn may_want_folds(&self) -> bool {
+        let held_out = if self.train_dev.is_empty() { &self.validation } else { &self.train_dev };
+        let groups = held_out.iter().filter_map(|&row| self.groups.get(row as usize));
+        wants_folds(
+            self.train.len(),
+            held_out.len(),
+            std::collections::BTreeSet::from_iter(groups).len(),
+        )
+    }
+}
+
+/// Whether one split is much luck, and more folds would cost no more than some seconds.
+pub fn wants_folds(train_rows: usize, held_out_rows: usize, held_out_groups: usize) -> bool {
+    const ENOUGH_ROWS: usize = 300;
+    const ENOUGH_GROUPS: usize = 100;
+    const MAX_TRAIN_ROWS: usize = 30_000;
+    let are_few = held_out_rows < ENOUGH_ROWS || (1..ENOUGH_GROUPS).contains(&held_out_groups);
+    are_few && train_rows <= MAX_TRAIN_ROWS
 }
 
 /// Rows by rising key. A cut never parts equal keys.

@@ -8,19 +8,15 @@ use std::sync::Arc;
 
 use super::estimate::Rows;
 use super::gaps::{baseline_rows, further_fit};
-use crate::data::split::{Parts, rotations};
+use crate::data::split::{Parts, rotations, wants_folds};
 use crate::data::{Data, Sources, prepare_with};
+use crate::memory::side_by_side;
 use crate::spec::Spec;
 use crate::team::Team;
+use crate::train::training_bytes;
 use crate::{Error, Interrupt, Trained, Trainer};
 
-/// With fewer held-out rows or groups than these, one split is much luck.
-const ENOUGH_ROWS: usize = 300;
-const ENOUGH_GROUPS: usize = 100;
-/// Beyond these, the folds would cost more than some seconds: training rows, weights, and the
-/// multiply-adds forward of the job's own run.
-const MAX_TRAIN_ROWS: usize = 30_000;
-const MAX_WEIGHTS: usize = 2_000_000;
+/// Beyond so many multiply-adds forward in the job's own run, the folds would cost more than some seconds.
 const MAX_WORK: usize = 200_000_000_000;
 
 /// The held-out rows of all folds, one fold after another. Losses are in the first fold's units.
@@ -39,8 +35,7 @@ pub struct Folds {
 pub(super) fn are_wanted(data: &Data) -> bool {
     let side = data.held_out();
     let n_groups = BTreeSet::from_iter(data.clusters_of(side)).len();
-    let are_few = side.rows.len() < ENOUGH_ROWS || (1..ENOUGH_GROUPS).contains(&n_groups);
-    are_few && data.train_rows() <= MAX_TRAIN_ROWS && data.encoder.images.is_none()
+    wants_folds(data.train_rows(), side.rows.len(), n_groups) && data.encoder.images.is_none()
 }
 
 /// The folds' rows, with the job's own first.
@@ -68,15 +63,17 @@ pub(super) fn train(
     interrupt: Interrupt,
 ) -> Option<Folds> {
     let (data, result) = (&own.evidence.data, &own.result);
-    let n_weights = data.architecture(spec).work_per_row() * spec.model.ensemble;
+    let architecture = data.architecture(spec);
+    let n_weights = architecture.work_per_row() * spec.model.ensemble;
     let n_passes = data.train_rows() * result.epochs_run as usize;
     if !own.is_complete()
-        || n_weights > MAX_WEIGHTS
+        || !architecture.may_train_folds(spec.model.ensemble)
         || n_weights.saturating_mul(n_passes) > MAX_WORK
     {
         return None;
     }
     let parts = parts(spec, sources, data).ok()?;
+    let threads = side_by_side(threads, training_bytes(spec, &architecture, data.train_rows(), 1));
     let others = Team::map(threads, &parts[1..], |parts| train_on(spec, sources, parts, interrupt));
     let others: Vec<Trained> = others.into_iter().collect::<Option<_>>()?;
     let runs: Vec<&Trained> = [own].into_iter().chain(&others).collect();

@@ -5,24 +5,22 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Model;
+use super::importance::Importance;
 use crate::data::fit::{mean_and_deviation, quantile};
 use crate::data::split::split;
 use crate::data::{Side, Sources, labelled, pick};
 use crate::error::listed;
-use crate::network::Records;
-use crate::random::{Key, Purpose};
 use crate::score::Scores;
 use crate::score::confusion::Confusion;
 use crate::spec::Spec;
-use crate::{Error, Warning};
+use crate::{Error, Interrupt, Warning};
 
-/// Each feature's importance is measured on this many rows, going round a smaller table again.
-const IMPORTANCE_ROWS: usize = 4096;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct EvaluateOptions {
+#[derive(Clone, Copy)]
+pub struct EvaluateOptions<'a> {
     pub threshold: Option<f64>,
     pub importance: bool,
+    /// Ends the measuring of importance with the error `interrupted`.
+    pub interrupt: Interrupt<'a>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -72,14 +70,16 @@ pub struct Residuals {
     pub max: f64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Importance {
-    pub column: String,
-    /// How much the loss rises when this column's values are shuffled among the rows.
-    pub loss_increase: f64,
-}
-
 impl Model {
+    /// What scoring so many rows allocates, once they are chosen.
+    pub fn scoring_bytes(&self, n_rows: usize, importance: bool) -> u64 {
+        // The confusion matrix is held as an array, as rows, and as text.
+        let confusion = 20 * self.n_classes().pow(2);
+        let extra = 4 * self.n_classes() * n_rows + confusion;
+        let importance = if importance { self.importance_bytes(n_rows) } else { 0 };
+        self.predicting_bytes(n_rows) + extra as u64 + importance
+    }
+
     /// Scores every labelled row of `table`.
     pub fn evaluate(&self, table: &Table, options: &EvaluateOptions) -> Result<Evaluation, Error> {
         let (labels, name) =
@@ -152,7 +152,7 @@ impl Model {
             per_class: Vec::new(),
             residuals: None,
             importance: if options.importance && self.encoder.images.is_none() {
-                self.importance(&records, &side)
+                self.importance(&records, &side, options.interrupt)?
             } else {
                 Vec::new()
             },
@@ -183,42 +183,6 @@ impl Model {
             }
         }
         Ok(evaluation)
-    }
-
-    fn importance(&self, records: &Records, side: &Side) -> Vec<Importance> {
-        let key = Key::new(0, Purpose::Importance);
-        let (own, rounds) =
-            (side.sample(IMPORTANCE_ROWS, key), (IMPORTANCE_ROWS / side.rows.len()).clamp(1, 10));
-        let (own_rows, targets) = (own.rows.repeat(rounds), own.targets.repeat(rounds));
-        let donors: Vec<u32> = (0..rounds)
-            .flat_map(|round| own.sample(IMPORTANCE_ROWS, key.with(round)).rows)
-            .collect();
-        let mut mixed = Records::zeroed(own_rows.len(), self.encoder.layout.width());
-        let copy = |mixed: &mut Records, sources: &[u32], places: std::ops::Range<usize>| {
-            for (row, &source) in sources.iter().enumerate() {
-                mixed.row_mut(row)[places.clone()]
-                    .copy_from_slice(&records.row(source)[places.clone()]);
-            }
-        };
-        let all: Vec<u32> = (0..own_rows.len() as u32).collect();
-        let loss = |mixed: &Records| {
-            self.scorer
-                .score(&self.outputs(mixed, &all), &targets, self.calibration.temperature)
-                .scores
-                .cost()
-        };
-        copy(&mut mixed, &own_rows, 0..self.encoder.layout.width());
-        let (unshuffled, mut importance) = (loss(&mixed), Vec::new());
-        for feature in &self.encoder.features {
-            feature.places().for_each(|places| copy(&mut mixed, &donors, places));
-            importance.push(Importance {
-                column: feature.reading.name.clone(),
-                loss_increase: loss(&mixed) - unshuffled,
-            });
-            feature.places().for_each(|places| copy(&mut mixed, &own_rows, places));
-        }
-        importance.sort_by(|a, b| b.loss_increase.total_cmp(&a.loss_increase));
-        importance
     }
 }
 

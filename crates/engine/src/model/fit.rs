@@ -39,7 +39,18 @@ pub struct Sample {
 }
 
 impl Model {
-    pub fn fit(&self, spec: &Spec, sources: &Sources, importance: bool) -> Result<Fit, Error> {
+    /// What [`Model::fit`] allocates, once the rows are split.
+    pub fn fit_bytes(&self, train_rows: usize, validation_rows: usize, importance: bool) -> u64 {
+        let sampling = self.predicting_bytes(train_rows.min(SAMPLE_ROWS));
+        sampling.max(self.scoring_bytes(validation_rows, importance))
+    }
+
+    pub fn fit(
+        &self,
+        spec: &Spec,
+        sources: &Sources,
+        options: &EvaluateOptions,
+    ) -> Result<Fit, Error> {
         let target = &self.scorer.target;
         let labels = target.labels(&sources.main, "target")?.values;
         let parts = split(spec, &sources.main, &labels, &mut Vec::new())?;
@@ -54,8 +65,7 @@ impl Model {
         };
         let (mut validation, mut validation_sample) = (None, Sample::default());
         if !rows.is_empty() {
-            let options = EvaluateOptions { threshold: None, importance };
-            validation = Some(self.evaluate_rows(table, &labels, &rows, &options)?);
+            validation = Some(self.evaluate_rows(table, &labels, &rows, options)?);
             validation_sample = self.sample(table, &labels, &rows)?;
         }
         let features = self.readings().into_iter().map(|reading| reading.name).collect();

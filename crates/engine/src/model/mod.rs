@@ -6,6 +6,7 @@ mod entities;
 mod evaluate;
 mod fit;
 mod format;
+mod importance;
 mod level;
 
 use fitwell_dataset::{Reading, Table};
@@ -17,7 +18,7 @@ use crate::data::seen::Seen;
 use crate::network::{Head, Network, Outputs, Records, Role, Scratch};
 use crate::score::Scorer;
 use crate::score::calibration::Calibration;
-use crate::team::Team;
+use crate::team::{Team, cores};
 use crate::{Error, Warning};
 
 pub use at_once::CleanRows;
@@ -26,7 +27,7 @@ pub use evaluate::{EvaluateOptions, Evaluation};
 pub use fit::Fit;
 pub(crate) use level::LevelShift;
 
-/// The multiply-adds, about a millisecond's, that pay for starting one more thread.
+/// The multiply-adds, about a millisecond's, that pay for one more thread.
 const WORK_PER_THREAD: usize = 100_000_000;
 
 pub struct Model {
@@ -90,9 +91,23 @@ impl Model {
             + effects * size_of::<f32>()
     }
 
-    /// What predicting or evaluating allocates for each row.
-    pub fn bytes_per_row(&self) -> usize {
-        5 * self.encoder.layout.width() + 8 * self.n_classes().max(1) + 32
+    /// What predicting so many rows allocates.
+    pub fn predicting_bytes(&self, n_rows: usize) -> u64 {
+        const BOOKKEEPING_BYTES_PER_ROW: usize = 32;
+        let (members, architecture) =
+            (Vec::from_iter(&self.members), self.members[0].architecture());
+        let per_row = 5 * self.encoder.layout.width()
+            + 8 * self.n_classes().max(1)
+            + BOOKKEEPING_BYTES_PER_ROW;
+        let widths = architecture.layers().into_iter().map(|layer| layer.inputs.max(layer.outputs));
+        let in_convs = architecture
+            .conv_layers()
+            .iter()
+            .map(|conv| 4 * conv.values_per_image())
+            .sum::<usize>();
+        let scratch =
+            4 * (3 * widths.max().unwrap_or(0) * n_rows.min(Outputs::BLOCK_ROWS) + in_convs);
+        (n_rows * per_row + useful_threads(&members, n_rows).max(1) * scratch) as u64
     }
 
     /// 0 for a regression.
@@ -139,7 +154,11 @@ impl Model {
 
     /// Before the temperature and the offsets.
     fn outputs(&self, records: &Records, rows: &[u32]) -> Outputs {
-        let mut outputs = self.network_outputs(records, rows, usize::MAX);
+        let members: Vec<&Network> = self.members.iter().collect();
+        self.corrected(outputs_for_a_request(&members, records, rows), records, rows)
+    }
+
+    fn corrected(&self, mut outputs: Outputs, records: &Records, rows: &[u32]) -> Outputs {
         if let Some((effects, (place, _))) = self.entities.as_ref().zip(self.encoder.entity()) {
             effects.add_to(&mut outputs, records, rows, place);
         }
@@ -149,7 +168,7 @@ impl Model {
         outputs
     }
 
-    /// With no calibration or correction, on up to `threads` threads.
+    /// With no calibration or correction, on up to `threads` threads of a run's own.
     pub(crate) fn network_outputs(
         &self,
         records: &Records,
@@ -157,18 +176,8 @@ impl Model {
         threads: usize,
     ) -> Outputs {
         let members: Vec<&Network> = self.members.iter().collect();
-        let work = self.work_per_row().saturating_mul(rows.len());
-        let mut threads = threads
-            .min(work / WORK_PER_THREAD)
-            .min(rows.len().div_ceil(Outputs::BLOCK_ROWS))
-            .min(members[0].architecture().most_threads());
-        if threads > 1 {
-            threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
-        }
-        let team = Team::new(threads, || {
-            Scratch::new(members[0], rows.len().min(Outputs::BLOCK_ROWS), Role::Predicting)
-        });
-        Outputs::of(&members, records, rows, &team)
+        let threads = threads.min(useful_threads(&members, rows.len()));
+        Outputs::of(&members, records, rows, &Team::new(threads, || scratch(&members, rows.len())))
     }
 
     /// `[row × class]`.
@@ -213,4 +222,20 @@ impl Model {
             _ => Ok(()),
         }
     }
+}
+
+fn outputs_for_a_request(members: &[&Network], records: &Records, rows: &[u32]) -> Outputs {
+    let team = Team::borrowed(useful_threads(members, rows.len()), || scratch(members, rows.len()));
+    Outputs::of(members, records, rows, &team)
+}
+
+fn useful_threads(members: &[&Network], n_rows: usize) -> usize {
+    let architecture = members[0].architecture();
+    let work = architecture.work_per_row().saturating_mul(members.len() * n_rows);
+    let blocks = n_rows.div_ceil(Outputs::BLOCK_ROWS);
+    (work / WORK_PER_THREAD).min(blocks).min(architecture.most_threads()).min(cores())
+}
+
+fn scratch(members: &[&Network], n_rows: usize) -> Scratch {
+    Scratch::new(members[0], n_rows.min(Outputs::BLOCK_ROWS), Role::Predicting)
 }

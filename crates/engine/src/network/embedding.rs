@@ -95,6 +95,14 @@ impl Embedding {
         });
     }
 
+    /// One number's outputs at one position.
+    pub fn outputs_at(&self, number: usize, position: f32) -> impl Iterator<Item = f32> {
+        let (slot, fraction) = split(position, self.slots[number].len());
+        let start = (self.slots[number].start + slot) * self.width;
+        let pairs = flat(&self.knots)[start..].iter().zip(&flat(&self.ramps)[start..]);
+        pairs.take(self.width).map(move |(knot, ramp)| knot + fraction * ramp)
+    }
+
     /// Adds a strip of the inputs' deltas to `sums`: for each slot Σδ, then Σδ · fraction.
     pub fn backward(
         &self,

@@ -7,6 +7,7 @@
 
 mod activation;
 mod backward;
+mod cut;
 mod embedding;
 mod forward;
 mod image;
@@ -23,12 +24,13 @@ mod weights;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Backend, Lanes, STRIP};
+use crate::kernel::{Backend, LANES, Lanes, STRIP};
 use crate::spec::{Activation, ModelSettings};
 use embedding::Embedding;
 use image::ConvLayer;
 use strip::Strip;
 
+pub use cut::Cut;
 pub use image::{ConvShape, ImageArchitecture, ImageInput};
 pub use input::{Batch, Mixup, RecordLayout, Records};
 pub use loss::{Head, Objective};
@@ -108,6 +110,26 @@ impl Architecture {
         const BYTES_FOR_ALL: usize = 256 << 20;
         (BYTES_FOR_ALL / (3 * size_of::<f32>() * Outputs::BLOCK_ROWS) / self.records.dense.max(1))
             .max(2)
+    }
+
+    /// How many parameters it holds, padding included, and how many of those are also held packed.
+    pub fn parameter_counts(&self) -> (f64, f64) {
+        let padded = |count: usize| count.next_multiple_of(LANES) as f64;
+        // Each part of a batch has a gradient of its own for a convolution.
+        let convs = self.conv_layers().into_iter().flat_map(|conv| [conv.over_patch(); 3]);
+        let ramps = (self.records.bins.iter().sum::<usize>() * self.embedding_width) as f64;
+        let (mut packed, mut looked_up) = (ramps, 0.0);
+        for layer in self.layers().into_iter().chain(convs) {
+            packed += padded(layer.inputs) * padded(layer.outputs);
+            looked_up += layer.levels as f64 * padded(layer.outputs);
+        }
+        (packed + looked_up, packed)
+    }
+
+    /// Whether so many of it are small enough to be trained again on each fold.
+    pub fn may_train_folds(&self, members: usize) -> bool {
+        const MAX_WEIGHTS: usize = 2_000_000;
+        self.work_per_row().saturating_mul(members) <= MAX_WEIGHTS
     }
 
     /// The multiply-adds that take one row forward.

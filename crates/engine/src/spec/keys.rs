@@ -17,6 +17,15 @@ pub struct DatasetIds {
 }
 
 impl Spec {
+    /// What the probe trains of the default job: for a table, one of its networks.
+    pub(crate) fn probe_network(&self) -> Self {
+        let mut spec = self.clone();
+        if spec.features.image_shape.is_none() {
+            spec.model.ensemble = 1;
+        }
+        spec
+    }
+
     pub fn datasets(&self) -> DatasetIds {
         DatasetIds {
             main: self.dataset,

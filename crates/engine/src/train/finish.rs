@@ -106,8 +106,11 @@ impl Trainer {
         let (epochs_run, best_epoch) = (self.epochs_run(), self.progress.stopper.best_epoch());
         let Self { recipe, data, scorer, learners, mut best, progress, .. } = self;
         if best.is_empty() || best_epoch.is_none() {
+            // Members take turns, so in a first epoch that is cut short some have hardly begun.
+            let most_steps = learners.iter().map(|learner| learner.steps).max().unwrap_or(0);
             best = learners
                 .into_iter()
+                .filter(|learner| epochs_run > 0 || 2 * learner.steps >= most_steps)
                 .map(|learner| learner.scored().repacked(Backend::f32(), Role::Predicting))
                 .collect();
         } else {
@@ -208,5 +211,38 @@ impl Trainer {
             data: Arc::clone(&data),
         };
         Ok(Trained { model, result, evidence })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use fitwell_dataset::{Table, Values};
+    use serde_json::json;
+
+    use super::*;
+    use crate::random::Key;
+    use crate::{Request, Sources, plan, prepare};
+
+    #[test]
+    fn members_that_a_first_epoch_never_reached_are_left_out() {
+        let x = Vec::from_iter((0..20_000).map(|row| Key(1).with(row).unit()));
+        let columns = ["x", "y"].map(|name| (name.to_owned(), Values::Number(x.clone())));
+        let main = Arc::new(Table::from_columns(columns.into()));
+        let sources = Sources { main, validation: None, test: None };
+        let body =
+            json!({"dataset": uuid::Uuid::nil(), "target": "y", "optimizer": {"batch_size": 16}});
+        let spec = plan(&Request::parse(body).unwrap(), &sources).unwrap().spec;
+        let mut trainer = Trainer::new(&spec, Arc::new(prepare(&spec, &sources).unwrap()));
+
+        // It ends one poll into the second member's turn.
+        let polls = trainer.recipe.steps_per_epoch.div_ceil(trainer.recipe.steps_between_polls);
+        let asked = AtomicUsize::new(0);
+        let interrupt = || asked.fetch_add(1, Ordering::Relaxed) > polls;
+        assert_eq!(trainer.epoch(1, &interrupt), Ok(None));
+        let Trained { model, result, .. } = trainer.finish(StoppedBy::TimeLimit, 1).unwrap();
+        assert_eq!((spec.model.ensemble, model.members.len()), (4, 1));
+        assert!(result.validation.unwrap().r2 > Some(0.95));
     }
 }

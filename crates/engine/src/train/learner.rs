@@ -18,6 +18,8 @@ pub struct Learner {
     pub network: Network,
     pub state: OptimizerState,
     pub average: Option<Network>,
+    /// The steps behind it, as of its last run.
+    pub steps: u64,
     traces: Traces,
     order: Vec<u32>,
     mixup: Vec<Mixup>,
@@ -40,6 +42,7 @@ impl Learner {
         let spec = &recipe.spec;
         Self {
             member,
+            steps: 0,
             state: OptimizerState::new(&network),
             average: (spec.optimizer.averaging > 0.0)
                 .then(|| network.repacked(network.backend(), Role::Predicting)),
@@ -82,20 +85,23 @@ impl Learner {
             let done = first_step + index as u64;
             self.step(epoch, &order[index * recipe.batch_rows..], done);
             unaveraged_steps += 1;
-            let is_due = unaveraged_steps * AVERAGED_STEPS_PER_EPOCH >= recipe.steps_per_epoch;
-            if let Some(average) =
-                self.average.as_mut().filter(|_| is_due || index + 1 == recipe.steps_per_epoch)
-            {
-                let share =
-                    unaveraged_steps as f64 / (recipe.spec.optimizer.averaging * (done + 1) as f64);
-                average.move_towards(&self.network, share.min(1.0) as f32);
-                unaveraged_steps = 0;
+            self.steps = done + 1;
+            if unaveraged_steps * AVERAGED_STEPS_PER_EPOCH >= recipe.steps_per_epoch {
+                self.update_average(recipe, std::mem::take(&mut unaveraged_steps));
             }
             true
         });
+        self.update_average(recipe, unaveraged_steps);
         self.order = order;
         self.average.iter_mut().for_each(Network::pack);
         is_complete
+    }
+
+    fn update_average(&mut self, recipe: &Recipe, new_steps: usize) {
+        if let Some(average) = self.average.as_mut().filter(|_| new_steps > 0) {
+            let share = new_steps as f64 / (recipe.spec.optimizer.averaging * self.steps as f64);
+            average.move_towards(&self.network, share.min(1.0) as f32);
+        }
     }
 
     /// Learns from the batch at the front of `order`, which follows `done` steps.

@@ -29,8 +29,8 @@ use recipe::Recipe;
 use stopping::Stopper;
 
 pub(crate) use finish::RowScores;
-pub use finish::{JobResult, Trained};
-pub(crate) use recipe::memory_bytes;
+pub use finish::{JobResult, RowCounts, Trained};
+pub(crate) use recipe::training_bytes;
 pub use record::Record;
 
 /// Asked about every millisecond whether to stop at once.
@@ -144,6 +144,11 @@ impl Trainer {
     pub fn eta_s(&self) -> f64 {
         let n_left = self.recipe.spec.optimizer.epochs.saturating_sub(self.epochs_run());
         self.elapsed_s() / f64::from(self.epochs_run()) * f64::from(n_left)
+    }
+
+    /// The lowest (weighted) loss so far on the rows that early stopping watches, if there are any.
+    pub fn lowest_held_out_loss(&self) -> Option<f64> {
+        self.progress.curve.iter().filter_map(|point| point.held_out).reduce(f64::min)
     }
 
     fn epochs_run(&self) -> u32 {

@@ -132,30 +132,40 @@ impl Recipe {
     }
 }
 
-/// An upper estimate of what training holds besides the data.
-pub fn memory_bytes(spec: &Spec, architecture: &Architecture, train_rows: usize) -> f64 {
-    // The weights, two moments, two packed forms, the best, the average, and the finished model.
-    const BYTES_PER_WEIGHT: f64 = 48.0;
-    // A unit's value and delta for the update, and its slope and normalised value for the way back.
-    const BYTES_PER_UNIT_AND_ROW: f64 = 24.0;
-    let padded = |count: usize| count.next_multiple_of(LANES) as f64;
-    let (mut weights, mut units) = (0.0, 0.0);
-    for layer in architecture.layers() {
-        weights += (padded(layer.inputs) + layer.levels as f64) * padded(layer.outputs);
-        units += padded(layer.inputs).max(padded(layer.outputs));
-    }
-    weights +=
-        (architecture.records.bins.iter().sum::<usize>() * architecture.embedding_width) as f64;
-    let batch_rows = spec.optimizer.batch_size.min(train_rows) as f64;
-    let (rows, mut image_bytes) = (batch_rows + 256.0, 0.0);
+/// An upper estimate of what training holds besides the data, on up to `threads` threads.
+pub fn training_bytes(
+    spec: &Spec,
+    architecture: &Architecture,
+    train_rows: usize,
+    threads: usize,
+) -> f64 {
+    let recipe = Recipe::new(spec, architecture, train_rows);
+    let (parameters, packed) = architecture.parameter_counts();
+    let copies = f64::from(
+        u8::from(spec.optimizer.averaging > 0.0) + u8::from(spec.early_stopping.rule().is_some()),
+    );
+    // The weights, two moments, the average and the best, all again in a checkpoint; and the packed
+    // forms, of which the weights have two.
+    let mut of_member =
+        2.0 * (3.0 + copies) * parameters + (2.0 + copies) * packed + train_rows as f64;
+
+    let layers = architecture.layers();
+    let widths = || {
+        layers.iter().map(|layer| {
+            [layer.inputs, layer.outputs].map(|width| width.next_multiple_of(LANES) as f64)
+        })
+    };
+    // A batch leaves each layer's inputs and deltas.
+    of_member += recipe.batch_rows as f64 * widths().flatten().sum::<f64>();
     for conv in architecture.conv_layers() {
-        // Each part of a batch has a gradient of its own, and each thread a few images.
-        weights += 2.0 * padded(conv.window.inputs()) * padded(conv.channels);
-        image_bytes += 4.0 * conv.values_per_image() as f64 * (batch_rows + 32.0);
+        of_member += conv.values_per_image() as f64 * (recipe.batch_rows + 32) as f64;
     }
-    spec.model.ensemble as f64
-        * (image_bytes
-            + weights * BYTES_PER_WEIGHT
-            + units * rows * BYTES_PER_UNIT_AND_ROW
-            + 4.0 * train_rows as f64)
+    // A thread has two operands, and each unit's slope and normalised value, for a block of rows.
+    let per_row = 2.0
+        * (widths().flatten().fold(0.0, f64::max)
+            + widths().map(|[_, outputs]| outputs).sum::<f64>());
+    let of_thread = per_row * recipe.block_rows.max(MAX_BLOCK_ROWS) as f64;
+    let numbers =
+        spec.model.ensemble as f64 * of_member + recipe.useful_threads(threads) as f64 * of_thread;
+    numbers * size_of::<f32>() as f64
 }

@@ -80,10 +80,9 @@ fn read_from<R: Read + Send>(
         }
         infer::type_early(&mut grid, settings, keep_as_text);
         let likely_rows = grid.rows as f64 * file_bytes as f64 / first.text.len() as f64 * 1.05;
-        let most_rows = settings.limits.table_bytes / (8 * grid.columns.len() as u64);
-        grid.columns
-            .iter_mut()
-            .for_each(|column| column.reserve(most_rows.min(likely_rows as u64) as usize));
+        if settings.limits.has_room((likely_rows * 8.0 * grid.columns.len() as f64) as u64) {
+            grid.columns.iter_mut().for_each(|column| column.reserve(likely_rows as usize));
+        }
         parallel::read_rest(grid, chunks, settings.limits, |chunk, pattern| {
             let capacity = (chunk.lines as usize).min(chunk.text.len() / pattern.columns.len()) + 1;
             let mut part = pattern.sibling(capacity);

@@ -213,11 +213,12 @@ fn decode_all<T: Send>(
     decode: impl Fn(&[u8]) -> Result<T, String> + Sync,
     mut take: impl FnMut(&str, Result<T, String>),
 ) -> Result<(), Error> {
-    let (mut entries, max_bytes) = (entries.iter().peekable(), settings.limits.table_bytes);
+    let (mut entries, limits) = (entries.iter().peekable(), settings.limits);
     while entries.peek().is_some() {
         let (mut batch, mut bytes, mut peak_bytes) = (Vec::new(), 0, 0);
         while let Some(entry) = entries.next_if(|entry| {
-            batch.is_empty() || (bytes < BATCH_BYTES && peak_bytes + entry.peak_bytes <= max_bytes)
+            batch.is_empty()
+                || (bytes < BATCH_BYTES && limits.has_room(peak_bytes + entry.peak_bytes))
         }) {
             let file = fetch(entry.path)?;
             bytes += file.as_ref().map_or(0, Vec::len) + bytes_each;

@@ -142,7 +142,10 @@ fn read_columns(input: &Input, nodes: usize, settings: &Settings) -> Result<Pars
             grid.columns.extend(columns);
             limits.check_columns(grid.names.len())?;
         }
-        if leaf.index.is_power_of_two() || leaf.index % 64 == 0 || descriptor.max_rep_level() > 0 {
+        if leaf.index.is_power_of_two()
+            || leaf.index.is_multiple_of(64)
+            || descriptor.max_rep_level() > 0
+        {
             grid.check_size(limits)?;
         }
     }

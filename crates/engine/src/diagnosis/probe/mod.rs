@@ -17,6 +17,7 @@ use super::folds;
 use crate::container::{Reader, Writer};
 use crate::data::split::split;
 use crate::data::{Data, Side, Sources};
+use crate::memory::side_by_side;
 use crate::network::Outputs;
 use crate::plan::resolve;
 use crate::score::Scorer;
@@ -129,11 +130,12 @@ pub fn probe(
     let models =
         lanes.iter().flat_map(|&lane| (0..panels.len()).map(move |fold| Task::Models(fold, lane)));
     let tasks: Vec<Task> = ways.iter().map(Task::OtherSplit).chain(models).collect();
-    let spare_threads = threads.saturating_sub(tasks.len() - 1).max(1);
-    let found = Team::map(threads, &tasks, |task| match *task {
+    let at_once = side_by_side(threads, panels[0].bytes_per_model()).min(tasks.len());
+    let spare_threads = 1 + threads - at_once;
+    let found = Team::map(at_once, &tasks, |task| match *task {
         Task::Models(fold, lane) => (panels[fold].train(lane, spare_threads), None),
         Task::OtherSplit(way) => {
-            (Vec::new(), way.score(&panels[0].default_network(), sources, &labels, interrupt))
+            (Vec::new(), way.score(&default.probe_network(), sources, &labels, interrupt))
         }
     });
 

@@ -21,6 +21,7 @@ use crate::error::listed;
 use crate::plan::resolve;
 use crate::score::Scorer;
 use crate::spec::{Preset, Request, Spec, merge};
+use crate::train::training_bytes;
 use crate::{Error, Interrupt, Trained, Trainer};
 
 /// A small network takes at most so many steps and rows, and waits an eighth of that for a gain.
@@ -144,17 +145,14 @@ impl<'a> Panel<'a> {
         }
     }
 
-    /// For a table, one of the default job's networks.
-    pub fn default_network(&self) -> Spec {
-        let mut spec = self.default.clone();
-        if spec.features.image_shape.is_none() {
-            spec.model.ensemble = 1;
-        }
-        spec
+    /// About what training one of its models takes.
+    pub fn bytes_per_model(&self) -> f64 {
+        let (spec, data) = (self.default.probe_network(), &self.data);
+        data.bytes() as f64 + training_bytes(&spec, &data.architecture(&spec), data.train_rows(), 1)
     }
 
     fn tuned(&self, threads: usize) -> Option<Contender> {
-        let spec = self.default_network();
+        let spec = self.default.probe_network();
         let part = if spec == *self.default { "The" } else { "One network of the" };
         let example = ("use_tuned", format!("{part} default `tuned` job"), self.default);
         self.network(Slot::DEFAULT, &spec, &self.data, threads, example)
