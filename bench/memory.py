@@ -1,4 +1,4 @@
-"""Whether the memory budget holds: reservations against real peaks, and a mixed load under a cap."""
+"""Whether the memory budget holds: reservations against real peaks, and a load under a cap."""
 
 import argparse
 import io

@@ -43,12 +43,18 @@ impl Lanes {
 
     #[inline(always)]
     pub fn load<S: Simd>(&self, simd: S) -> Vector<S> {
+        if cfg!(debug_assertions) {
+            // There, the checks inside `load_array_ref` send each load through the stack.
+            let mut vector = Vector::splat(simd, 0.0);
+            *vector = self.0;
+            return vector;
+        }
         Vector::load_array_ref(simd, &self.0)
     }
 
     #[inline(always)]
     pub fn store<S: Simd>(&mut self, vector: Vector<S>) {
-        vector.store_array(&mut self.0);
+        if cfg!(debug_assertions) { self.0 = *vector } else { vector.store_array(&mut self.0) }
     }
 }
 
