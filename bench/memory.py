@@ -140,7 +140,7 @@ def grid() -> None:
         yield from shape_rows("A batch of 50,000", table(80_000, 10), batch)
         folds = {"preset": "plain", "model": {"hidden": [1000, 1000]}} | epochs(20)
         yield from shape_rows("Folds of 1,000 × 1,000 units", table(200, 10), folds)
-        endless = PLAIN | {"model": {"hidden": []}} | epochs(500_000)
+        endless: Json = PLAIN | {"model": {"hidden": []}} | epochs(500_000)
         yield from shape_rows("500,000 epochs", table(20, 2), endless, "curves")
         yield from shape_rows("A zip", zipped(table(500_000, 10)), PLAIN | epochs(1), "upload")
         yield from shape_rows("Images", images(3000, 64), NO_PROBE | epochs(1), "upload", "predict")

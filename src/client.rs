@@ -15,7 +15,7 @@ use serde_json::Value;
 use tower::ServiceExt;
 use uuid::Uuid;
 
-use crate::domain::Problem;
+use crate::domain::{Kind, Problem};
 
 /// A transfer may take any time, so only connecting has a limit. The client's TCP keepalive and user
 /// timeout end a connection whose peer has vanished.
@@ -88,7 +88,11 @@ impl Client {
         }
         let foreign = |_| {
             let detail = format!("the server answered {status}, and not as fitwell does");
-            Problem::new(status.as_u16(), "unexpected_answer", detail)
+            Problem::new(
+                status.as_u16().try_into().unwrap_or(Kind::Internal),
+                "unexpected_answer",
+                detail,
+            )
         };
         Err(serde_json::from_slice(&body).unwrap_or_else(foreign).into())
     }
@@ -96,8 +100,7 @@ impl Client {
 
 /// Whether the server could not be reached or was too busy, so that a later try may work.
 pub fn is_unavailable(error: &anyhow::Error) -> bool {
-    error.is::<reqwest::Error>()
-        || matches!(error.downcast_ref(), Some(Problem { status: 429 | 502..=504 | 507, .. }))
+    error.is::<reqwest::Error>() || error.downcast_ref().is_some_and(Problem::is_transient)
 }
 
 pub fn id(resource: &Value) -> Result<Uuid> {

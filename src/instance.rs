@@ -45,9 +45,9 @@ impl Instance {
             cores: cores(),
             report_interval: REPORT_INTERVAL,
             checkpoint_interval: config.checkpoint_interval,
-            cache_bytes: service.budget().cache_bytes(),
+            cache_bytes: service.core.budget.cache_bytes(),
         };
-        let pool = Pool::start(service.clone(), options);
+        let pool = Pool::start(service.runs.clone(), options);
         Ok(Self { router: http::router(service.clone(), config.http), service, pool })
     }
 

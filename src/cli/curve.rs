@@ -9,8 +9,6 @@ use crate::plot::ComparedLoss;
 const ROWS: usize = 10;
 const MAX_COLUMNS: usize = 64;
 const LABEL_WIDTH: usize = 10;
-/// Losses that span this ratio get a logarithmic axis, or the first epochs would flatten the rest.
-const LOG_RATIO: f64 = 10.0;
 
 /// Of `GET /v1/jobs/{id}/curves`. With fewer than two epochs there is nothing to draw.
 pub fn draw(curves: &Value) -> Vec<String> {
@@ -27,7 +25,7 @@ pub fn draw(curves: &Value) -> Vec<String> {
     if n_epochs < 2 || low.is_nan() {
         return Vec::new();
     }
-    let is_log = low > 0.0 && high > LOG_RATIO * low;
+    let is_log = crate::plot::spans_decades(&[low, high]);
     let scale = |loss: f64| if is_log { loss.ln() } else { loss };
     let depth = |loss: f64| (scale(high) - scale(loss)) / (scale(high) - scale(low));
     let columns = MAX_COLUMNS.min(text::width() - LABEL_WIDTH - 3);

@@ -15,7 +15,7 @@ use super::progress::Output;
 use super::text::text;
 use super::{curve, summary};
 use crate::client::{Client, id, with_query};
-use crate::domain::Problem;
+use crate::domain::{Kind, Problem};
 
 #[derive(Clone)]
 pub enum JobName {
@@ -48,7 +48,8 @@ impl JobName {
         };
         let query = filter.into_iter().chain([("limit", "1".to_owned())]);
         let page = client.get(&with_query("/v1/jobs", query)).await?;
-        let newest = page["items"].get(0).ok_or_else(|| Problem::new(404, "not_found", none))?;
+        let newest =
+            page["items"].get(0).ok_or_else(|| Problem::new(Kind::NotFound, "not_found", none))?;
         let Some(study) = newest["study"].as_str() else { return id(newest) };
         // Which of a study's jobs came last means nothing.
         let found = client.get(&format!("/v1/studies/{study}")).await?;
@@ -56,7 +57,7 @@ impl JobName {
         let detail = format!(
             "that job is one of the study {study}, which has no best job; give a job's id or name"
         );
-        let best = best.ok_or_else(|| Problem::new(404, "not_found", detail))?;
+        let best = best.ok_or_else(|| Problem::new(Kind::NotFound, "not_found", detail))?;
         super::text::tell(&format!("Using job {best}, the best of its study."));
         Ok(best)
     }

@@ -101,7 +101,7 @@ impl Interrupt {
 pub fn exit_code(error: &anyhow::Error) -> ExitCode {
     match error.downcast_ref() {
         _ if is_unavailable(error) => EXIT_UNAVAILABLE.into(),
-        Some(Problem { status: 400..500, .. }) => EXIT_REFUSED.into(),
+        Some(Problem { kind, .. }) if kind.is_refusal() => EXIT_REFUSED.into(),
         _ => ExitCode::FAILURE,
     }
 }

@@ -15,7 +15,7 @@ use super::jobs::JobName;
 use super::progress::Output;
 use super::settings::Settings;
 use crate::client::{Client, id};
-use crate::domain::Problem;
+use crate::domain::{Kind, Problem};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").required(true).multiple(true))]
@@ -86,7 +86,7 @@ impl Recipe {
         if self.refit {
             let detail = "the diagnosis offers no refit; try --set split.validation=0";
             let refit = Some(diagnosis().await?["refit"].take()).filter(Value::is_object);
-            return Ok(refit.ok_or_else(|| Problem::new(422, "no_refit", detail))?);
+            return Ok(refit.ok_or_else(|| Problem::new(Kind::Invalid, "no_refit", detail))?);
         }
         let mut job = client.get(&path).await?;
         let mut spec = job["spec"].take();
@@ -119,7 +119,7 @@ fn remedy(diagnosis: &Value, number: usize) -> Result<Value> {
         (_, Value::Null) => format!("remedy {number} is advice, not a job that can be run"),
         (_, job) => return Ok(job.clone()),
     };
-    Err(Problem::new(422, "unknown_remedy", detail).into())
+    Err(Problem::new(Kind::Invalid, "unknown_remedy", detail).into())
 }
 
 /// A job is split in one way, so a `layer` that gives one replaces that of the layers below it.

@@ -2,6 +2,7 @@
 
 mod dataset;
 mod job;
+mod kind;
 mod page;
 mod problem;
 mod run;
@@ -11,6 +12,7 @@ mod worker;
 
 pub use dataset::{Dataset, IMAGES};
 pub use job::{Job, JobFilter, Phase, Progress, Sort, Status};
+pub use kind::Kind;
 pub use page::{Cursor, Page};
 pub use problem::{Problem, Result};
 pub use run::{

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::Kind;
+
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 const DAMAGED: &str = "damaged_data";
@@ -19,9 +21,11 @@ pub struct Problem {
     /// A URI that names the title and the code.
     #[serde(rename = "type", default, skip_serializing_if = "str::is_empty")]
     #[schema(value_type = String)]
-    pub kind: Box<str>,
+    pub uri: Box<str>,
     /// The HTTP status.
-    pub status: u16,
+    #[serde(rename = "status")]
+    #[schema(value_type = u16)]
+    pub kind: Kind,
     pub title: String,
     /// Stable, for programs.
     pub code: String,
@@ -33,25 +37,16 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(status: u16, code: &str, detail: impl Into<String>) -> Self {
-        let title = match status {
-            400 => "Bad request",
-            401 => "Unauthorized",
-            403 => "Forbidden",
-            404 => "Not found",
-            405 => "Method not allowed",
-            408 => "Request timeout",
-            409 => "Conflict",
-            413 => "Too large",
-            415 => "Unsupported encoding",
-            422 => "Invalid request",
-            429 => "Too many requests",
-            503 => "Unavailable",
-            507 => "Out of space",
-            _ => "Internal error",
-        };
-        let (kind, detail) = (kind_of(title, code), detail.into());
-        Self { kind, status, title: title.into(), code: code.into(), field: None, detail }
+    pub fn new(kind: Kind, code: &str, detail: impl Into<String>) -> Self {
+        let (title, detail) = (kind.title(), detail.into());
+        Self {
+            uri: uri_of(title, code),
+            kind,
+            title: title.into(),
+            code: code.into(),
+            field: None,
+            detail,
+        }
     }
 
     pub fn at(self, field: impl Into<String>) -> Self {
@@ -60,15 +55,15 @@ impl Problem {
 
     /// Says what was invalid. Other kinds of error keep their titles.
     pub fn titled(self, title: &str) -> Self {
-        if self.status == 422 {
-            Self { kind: kind_of(title, &self.code), title: title.into(), ..self }
+        if self.kind == Kind::Invalid {
+            Self { uri: uri_of(title, &self.code), title: title.into(), ..self }
         } else {
             self
         }
     }
 
     pub fn not_found(resource: &str, id: impl Display) -> Self {
-        Self::new(404, "not_found", format!("no {resource} has the id `{id}`"))
+        Self::new(Kind::NotFound, "not_found", format!("no {resource} has the id `{id}`"))
     }
 
     /// A job names a dataset, one of `named`, that does not exist.
@@ -78,44 +73,49 @@ impl Problem {
             id if Some(id) == named.validation => "split.validation_dataset",
             _ => "split.test_dataset",
         };
-        Self::new(422, "unknown_dataset", format!("no dataset has the id `{id}`")).at(field)
+        Self::new(Kind::Invalid, "unknown_dataset", format!("no dataset has the id `{id}`"))
+            .at(field)
     }
 
     pub fn invalid_parameter(name: &str, detail: impl Display) -> Self {
-        Self::new(400, "invalid_parameter", format!("`{name}`: {detail}")).at(name)
+        Self::new(Kind::Malformed, "invalid_parameter", format!("`{name}`: {detail}")).at(name)
     }
 
     pub fn stopping() -> Self {
-        Self::new(503, "stopping", "the service is shutting down")
+        Self::new(Kind::Unavailable, "stopping", "the service is shutting down")
     }
 
     pub fn lease_lapsed() -> Self {
-        Self::new(409, "lease_lapsed", "this worker is not running that attempt at the job")
+        Self::new(
+            Kind::Conflict,
+            "lease_lapsed",
+            "this worker is not running that attempt at the job",
+        )
     }
 
     /// A fault of ours. The cause goes to the log, never to the client.
     pub fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "internal error");
-        Self::new(500, "internal", "the service failed; its log has the cause")
+        Self::new(Kind::Internal, "internal", "the service failed; its log has the cause")
     }
 
     pub fn disk_full(cause: impl Display) -> Self {
         tracing::error!(%cause, "the disk is full");
         let detail = "the data directory's disk is full; free some space, or delete a dataset";
-        Self::new(507, "disk_full", detail)
+        Self::new(Kind::OutOfSpace, "disk_full", detail)
     }
 
     pub fn storage_unavailable(cause: impl Display) -> Self {
         tracing::error!(%cause, "storage is unavailable");
         let detail = "the data directory cannot be read or written just now; the log has the cause";
-        Self::new(503, "storage_unavailable", detail)
+        Self::new(Kind::Unavailable, "storage_unavailable", detail)
     }
 
     /// Stored bytes are not what was written.
     pub fn damaged(cause: impl Display) -> Self {
         tracing::error!(%cause, "stored data is damaged");
         Self::new(
-            500,
+            Kind::Internal,
             DAMAGED,
             format!(
                 "{cause}; `fitwell check` lists all damage, and `fitwell restore` brings back a backup"
@@ -138,17 +138,16 @@ impl Problem {
     }
 
     pub fn is_disk_full(&self) -> bool {
-        self.status == 507
+        self.kind == Kind::OutOfSpace
     }
 
-    /// Whether the same call may work later.
     pub fn is_transient(&self) -> bool {
-        matches!(self.status, 503 | 507)
+        self.kind.is_transient()
     }
 }
 
 /// A type has one title, and one code may come under several.
-fn kind_of(title: &str, code: &str) -> Box<str> {
+fn uri_of(title: &str, code: &str) -> Box<str> {
     format!("urn:fitwell:problem:{}:{code}", title.to_lowercase().replace(' ', "_")).into()
 }
 
@@ -179,12 +178,12 @@ impl From<io::Error> for Problem {
 
 impl From<fitwell_dataset::Error> for Problem {
     fn from(error: fitwell_dataset::Error) -> Self {
-        let status = match error.kind {
-            ErrorKind::Invalid => 422,
-            ErrorKind::TooLarge => 413,
+        let kind = match error.kind {
+            ErrorKind::Invalid => Kind::Invalid,
+            ErrorKind::TooLarge => Kind::TooLarge,
             ErrorKind::Io(kind) => return io::Error::new(kind, error.detail).into(),
         };
-        let problem = Self::new(status, error.code, error.detail).titled("Invalid file");
+        let problem = Self::new(kind, error.code, error.detail).titled("Invalid file");
         Self { field: error.field, ..problem }
     }
 }
@@ -195,7 +194,7 @@ impl From<fitwell_engine::Error> for Problem {
             "storage" => Self::internal(error.detail),
             "damaged" => Self::damaged(error.detail),
             "interrupted" => Self::stopping(),
-            code => Self { field: error.field, ..Self::new(422, code, error.detail) },
+            code => Self { field: error.field, ..Self::new(Kind::Invalid, code, error.detail) },
         }
     }
 }

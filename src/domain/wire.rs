@@ -8,7 +8,7 @@ use fitwell_engine::{EpochMetrics, JobResult, Model, Record, Verdict};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, Document, Ending, Epoch, Outcome, Phase, Problem, Report, Result};
+use super::{Checkpoint, Document, Ending, Epoch, Kind, Outcome, Phase, Problem, Report, Result};
 
 /// Three times what the largest report that a run buffers would take.
 pub const MAX_HEAD_BYTES: usize = 64 << 20;
@@ -119,10 +119,7 @@ impl Outcome {
                 Ending::Succeeded { model, result, diagnosis, record }
             }
             EndingHead::Cancelled { result } => Ending::Cancelled { model, result },
-            EndingHead::Failed(problem) => {
-                require((400..600).contains(&problem.status), "its error's status is no error")?;
-                Ending::Failed(problem)
-            }
+            EndingHead::Failed(problem) => Ending::Failed(problem),
         };
         if let Ending::Succeeded { model, result, .. } | Ending::Cancelled { model, result } =
             &ending
@@ -136,7 +133,11 @@ impl Outcome {
 
 /// What a worker sent cannot be used.
 pub fn invalid_report(cause: impl Display) -> Problem {
-    Problem::new(422, "invalid_report", format!("the worker's report is refused: {cause}"))
+    Problem::new(
+        Kind::Invalid,
+        "invalid_report",
+        format!("the worker's report is refused: {cause}"),
+    )
 }
 
 pub fn unreadable(what: &str, error: fitwell_engine::Error) -> Problem {

@@ -39,7 +39,7 @@ pub async fn page<T: Serialize, C: Serialize, F: Future<Output = Result<Page<T, 
     (mut limit, at_once): (usize, usize),
     read: impl Fn(Option<C>, usize) -> F,
 ) -> Result<Response> {
-    let mut page = service.answer().page()?;
+    let mut page = service.core.answer().page()?;
     loop {
         let Page { items, next } = read(after, limit.min(at_once)).await?;
         items.iter().try_for_each(|item| page.push(item))?;

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::extract::{Id, Query};
 use super::openapi::File;
 use super::{App, content_type};
-use crate::domain::{Problem, Result};
+use crate::domain::{Kind, Problem, Result};
 use crate::service::Service;
 
 const MOST: usize = 16;
@@ -47,10 +47,11 @@ async fn augmented(
         1..=MOST => Ok(count),
         _ => {
             let detail = format!("`{field}` must be from 1 to {MOST}, but is {count}");
-            Err(Problem::new(422, "out_of_range", detail).at(field))
+            Err(Problem::new(Kind::Invalid, "out_of_range", detail).at(field))
         }
     };
     let images = count("images", sheet.images.unwrap_or(8))?;
-    let file = service.augmented(id, images, count("draws", sheet.draws.unwrap_or(7))?).await?;
+    let file =
+        service.datasets.augmented(id, images, count("draws", sheet.draws.unwrap_or(7))?).await?;
     Ok((content_type("image/png"), file).into_response())
 }

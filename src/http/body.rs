@@ -10,9 +10,10 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use utoipa::PartialSchema;
 
 use super::App;
-use crate::domain::{Problem, Result, size};
+use crate::domain::{Kind, Problem, Result, size};
 use crate::service::{Spool, Upload};
 
 const MAX_JSON_BYTES: usize = 1 << 20;
@@ -31,7 +32,7 @@ impl FromRequest<App> for JsonBody {
         let read = chunks.try_fold(Vec::new(), async |mut bytes, chunk| {
             if bytes.len() + chunk.len() > MAX_JSON_BYTES {
                 let detail = format!("a JSON body may be at most {}", size(MAX_JSON_BYTES as u64));
-                return Err(Problem::new(413, "body_too_large", detail));
+                return Err(Problem::new(Kind::TooLarge, "body_too_large", detail));
             }
             bytes.extend_from_slice(&chunk);
             Ok(bytes)
@@ -45,7 +46,11 @@ impl FromRequest<App> for JsonBody {
             return Ok(Self(None));
         }
         serde_json::from_slice(text).map(|value| Self(Some(value))).map_err(|error| {
-            Problem::new(400, "invalid_json", format!("the body is not valid JSON: {error}"))
+            Problem::new(
+                Kind::Malformed,
+                "invalid_json",
+                format!("the body is not valid JSON: {error}"),
+            )
         })
     }
 }
@@ -53,25 +58,30 @@ impl FromRequest<App> for JsonBody {
 impl JsonBody {
     pub fn required(self) -> Result<Value> {
         self.0.ok_or_else(|| {
-            Problem::new(400, "invalid_json", "the body is empty; send a JSON object")
+            Problem::new(Kind::Malformed, "invalid_json", "the body is empty; send a JSON object")
         })
     }
 
-    pub fn or_default<T: DeserializeOwned + Default>(self) -> Result<T> {
+    pub fn or_default<T: DeserializeOwned + PartialSchema + Default>(self) -> Result<T> {
         if self.0.is_none() { Ok(T::default()) } else { self.parsed() }
     }
 
-    pub fn parsed<T: DeserializeOwned>(self) -> Result<T> {
+    pub fn parsed<T: DeserializeOwned + PartialSchema>(self) -> Result<T> {
         let value = self.required()?;
         // serde would also read a struct from an array, by position.
         if !value.is_object() {
-            return Err(Problem::new(422, "invalid_type", "the body must be a JSON object"));
+            return Err(Problem::new(
+                Kind::Invalid,
+                "invalid_type",
+                "the body must be a JSON object",
+            ));
         }
-        serde_path_to_error::deserialize(value).map_err(|error| {
-            let detail = error.inner().to_string();
-            let is_unknown = detail.starts_with("unknown field");
+        serde_path_to_error::deserialize(&value).map_err(|error| {
+            let (field, schema) = (error.path().to_string(), serde_json::json!(T::schema()));
+            let is_unknown =
+                value.get(&field).is_some() && schema["properties"].get(&field).is_none();
             let code = if is_unknown { "unknown_field" } else { "invalid_type" };
-            Problem::new(422, code, detail).at(error.path().to_string())
+            Problem::new(Kind::Invalid, code, error.inner().to_string()).at(field)
         })
     }
 }
@@ -95,7 +105,7 @@ impl FromRequest<App> for FileBody {
             &request,
             if boundary.is_none() { &["gzip", "x-gzip", "zstd"] } else { &[] },
         )?;
-        let mut spool = app.service.spool();
+        let mut spool = app.service.core.spool();
         spool.check_size(request.body().size_hint().lower())?;
 
         let mut chunks = chunks(request.into_body(), app.client_timeout).boxed();
@@ -120,7 +130,7 @@ fn check_encoding(request: &Request, accepted: &[&str]) -> Result<()> {
     };
     codings.map(str::trim).find(|coding| !is_read(coding)).map_or(Ok(()), |coding| {
         let detail = format!("a body in `{coding}` is not read here; only a file that is the whole body may be in `gzip` or `zstd`");
-        Err(Problem::new(415, "unsupported_encoding", detail).at("Content-Encoding"))
+        Err(Problem::new(Kind::Unsupported, "unsupported_encoding", detail).at("Content-Encoding"))
     })
 }
 
@@ -173,18 +183,19 @@ pub fn chunks(body: Body, timeout: Duration) -> impl Stream<Item = Result<Bytes>
     stream::try_unfold(body.into_data_stream(), move |mut body| async move {
         let next = tokio::time::timeout(timeout, body.try_next()).await.map_err(|_| too_slow())?;
         let chunk = next.map_err(|error| {
-            Problem::new(400, "incomplete_body", format!("the body broke off: {error}"))
+            Problem::new(Kind::Malformed, "incomplete_body", format!("the body broke off: {error}"))
         })?;
         Ok(chunk.map(|chunk| (chunk, body)))
     })
 }
 
 fn too_slow() -> Problem {
-    Problem::new(408, "request_timeout", "the body did not arrive in time")
+    Problem::new(Kind::TimedOut, "request_timeout", "the body did not arrive in time")
 }
 
 fn invalid_form(cause: impl std::fmt::Display) -> Problem {
-    Problem::new(400, "invalid_multipart", format!("the form cannot be used: {cause}")).at("file")
+    Problem::new(Kind::Malformed, "invalid_multipart", format!("the form cannot be used: {cause}"))
+        .at("file")
 }
 
 impl From<multer::Error> for Problem {

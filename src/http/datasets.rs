@@ -68,7 +68,7 @@ async fn create_dataset(
     }
     let idempotency =
         key.of(|| serde_json::json!([file.upload.hash().to_string(), name, options]).to_string());
-    let dataset = service.create_dataset(file.upload, name, options, idempotency).await?;
+    let dataset = service.datasets.create(file.upload, name, options, idempotency).await?;
     Ok(created(StatusCode::CREATED, format!("/v1/datasets/{}", dataset.id), dataset))
 }
 
@@ -80,7 +80,7 @@ async fn list_datasets(
     Query(limit): Query<Limit>,
     Query(After { after }): Query<After>,
 ) -> Result<Response> {
-    let read = |after, limit| service.datasets(after, limit);
+    let read = |after, limit| service.datasets.list(after, limit);
     answer::page(&service, after, (limit.get()?, DATASETS_AT_ONCE), read).await
 }
 
@@ -88,7 +88,7 @@ async fn list_datasets(
 #[utoipa::path(get, path = "/v1/datasets/{id}", tag = "datasets", params(Id),
     responses((status = 200, description = "The dataset", body = Dataset)))]
 async fn get_dataset(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Json<Dataset>> {
-    service.dataset(id).await.map(Json)
+    service.datasets.get(id).await.map(Json)
 }
 
 /// Read a dataset's rows as they were understood, in file order.
@@ -100,7 +100,7 @@ async fn list_rows(
     Query(limit): Query<Limit>,
     Query(AfterRow { after }): Query<AfterRow>,
 ) -> Result<Response> {
-    service.rows(id, after.unwrap_or(0), limit.get()?).await.and_then(answer::json)
+    service.datasets.rows(id, after.unwrap_or(0), limit.get()?).await.and_then(answer::json)
 }
 
 /// Delete a dataset.
@@ -109,5 +109,5 @@ async fn list_rows(
 #[utoipa::path(delete, path = "/v1/datasets/{id}", tag = "datasets", params(Id),
     responses((status = 204, description = "It is gone")))]
 async fn delete_dataset(State(service): State<Arc<Service>>, Id(id): Id) -> Result<StatusCode> {
-    service.delete_dataset(id).await.map(|()| StatusCode::NO_CONTENT)
+    service.datasets.delete(id).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -4,20 +4,27 @@ use axum::Json;
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::domain::Problem;
+use crate::domain::{Kind, Problem};
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 const RETRY_AFTER_S: u32 = 5;
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status =
+            StatusCode::from_u16(self.kind.into()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let mut response = (status, super::content_type(PROBLEM_JSON), Json(&self)).into_response();
         let headers = response.headers_mut();
-        match self.status {
-            401 => headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-            415 => headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity")),
-            429 | 503 => headers.insert(header::RETRY_AFTER, RETRY_AFTER_S.into()),
+        match self.kind {
+            Kind::Unauthorized => {
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
+            Kind::Unsupported => {
+                headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"))
+            }
+            Kind::TooMany | Kind::Unavailable => {
+                headers.insert(header::RETRY_AFTER, RETRY_AFTER_S.into())
+            }
             _ => None,
         };
         // For the request's line in the log.
@@ -27,12 +34,20 @@ impl IntoResponse for Problem {
 }
 
 pub async fn unknown_route(uri: Uri) -> Problem {
-    Problem::new(404, "unknown_route", format!("nothing is at `{}`; see /docs", uri.path()))
+    Problem::new(
+        Kind::NotFound,
+        "unknown_route",
+        format!("nothing is at `{}`; see /docs", uri.path()),
+    )
 }
 
 /// The router adds the `Allow` header.
 pub async fn wrong_method(method: Method, uri: Uri) -> Problem {
-    Problem::new(405, "method_not_allowed", format!("`{}` does not take {method}", uri.path()))
+    Problem::new(
+        Kind::WrongMethod,
+        "method_not_allowed",
+        format!("`{}` does not take {method}", uri.path()),
+    )
 }
 
 /// Swagger UI's own 404 has no body.

@@ -15,7 +15,7 @@ use serde_json::Value;
 use utoipa::IntoParams;
 use uuid::Uuid;
 
-use crate::domain::{Cursor, Idempotency, Problem, Result};
+use crate::domain::{Cursor, Idempotency, Kind, Problem, Result};
 
 const MAX_KEY_BYTES: usize = 255;
 const MAX_WAIT_S: f64 = 60.0;
@@ -31,7 +31,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let id = Path::from_request_parts(parts, state).await.map_err(|_| {
             let detail = format!("nothing is at `{}`: an id is a UUID", parts.uri.path());
-            Problem::new(404, "not_found", detail).at("id")
+            Problem::new(Kind::NotFound, "not_found", detail).at("id")
         })?;
         Ok(Self(id.0))
     }
@@ -48,7 +48,9 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
         serde_path_to_error::deserialize(parameters).map(Self).map_err(|error| {
             match error.path().iter().next() {
                 Some(name) => Problem::invalid_parameter(&name.to_string(), error.inner()),
-                None => Problem::new(400, "invalid_parameter", error.inner().to_string()),
+                None => {
+                    Problem::new(Kind::Malformed, "invalid_parameter", error.inner().to_string())
+                }
             }
         })
     }
@@ -182,7 +184,7 @@ pub async fn refuse_unknown_parameters(
     {
         let hint = fitwell_engine::did_you_mean(&name, known.iter().map(String::as_str));
         let detail = format!("this route takes no parameter named `{name}`{hint}");
-        return Err(Problem::new(400, "unknown_parameter", detail).at(name));
+        return Err(Problem::new(Kind::Malformed, "unknown_parameter", detail).at(name));
     }
     Ok(next.run(request).await)
 }

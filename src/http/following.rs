@@ -46,7 +46,7 @@ async fn list_metrics(
     Query(AfterEpoch { after }): Query<AfterEpoch>,
     Query(limit): Query<Limit>,
 ) -> Result<Response> {
-    let read = |after: Option<u32>, limit| service.metrics(id, after.unwrap_or(0), limit);
+    let read = |after: Option<u32>, limit| service.jobs.metrics(id, after.unwrap_or(0), limit);
     answer::page(&service, after, (limit.get()?, EPOCHS_AT_ONCE), read).await
 }
 
@@ -65,7 +65,7 @@ async fn stream_events(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse> {
     let after = last_event_id(&headers)?.or(after).unwrap_or(0);
-    Ok(event_stream(service.events(id, after).await?.map_ok(|event| match event {
+    Ok(event_stream(service.jobs.events(id, after).await?.map_ok(|event| match event {
         Event::Epoch { epoch, metrics } => {
             Ok(named("epoch").id(epoch.to_string()).data(metrics.get()))
         }
@@ -77,8 +77,8 @@ async fn stream_events(
 #[utoipa::path(get, path = "/v1/jobs/{id}/curves", tag = "jobs", params(Id),
     responses((status = 200, description = "The curves so far", body = Curves)))]
 async fn get_curves(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Response> {
-    let answer = service.answer();
-    answer::json(service.curves(id, None, |curves| answer.json(&curves)).await?)
+    let answer = service.core.answer();
+    answer::json(service.jobs.curves(id, None, |curves| answer.json(&curves)).await?)
 }
 
 /// Read whether the job underfits or overfits, and what to try next.
@@ -87,5 +87,5 @@ async fn get_curves(State(service): State<Arc<Service>>, Id(id): Id) -> Result<R
 #[utoipa::path(get, path = "/v1/jobs/{id}/diagnosis", tag = "jobs", params(Id),
     responses((status = 200, description = "The diagnosis", body = Diagnosis)))]
 async fn get_diagnosis(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Json<Document>> {
-    service.diagnosis(id).await.map(Json)
+    service.jobs.diagnosis(id).await.map(Json)
 }

@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 
-use crate::domain::{Problem, Result};
+use crate::domain::{Kind, Problem, Result};
 
 #[derive(Clone, Default)]
 pub struct Access {
@@ -64,18 +64,18 @@ impl Access {
         if is_open && !text(headers, "host").is_some_and(is_loopback) {
             let detail = "without a token this service answers only as localhost, 127.0.0.1 or \
                           [::1]; start it with `--token` to reach it under another name";
-            return Err(Problem::new(403, "foreign_host", detail).at("Host"));
+            return Err(Problem::new(Kind::Forbidden, "foreign_host", detail).at("Host"));
         }
         let is_write = !request.method().is_safe();
         if (is_write || is_open && headers.contains_key(header::ORIGIN)) && self.is_foreign(headers)
         {
             let detail =
                 "another site's page may call this service only if `--allow-origin` names it";
-            return Err(Problem::new(403, "foreign_origin", detail).at("Origin"));
+            return Err(Problem::new(Kind::Forbidden, "foreign_origin", detail).at("Origin"));
         }
         if !is_open && request.uri().path().starts_with("/v1") && !self.has_token(headers) {
             let detail = "send the service's token as `Authorization: Bearer TOKEN`";
-            return Err(Problem::new(401, "unauthorized", detail));
+            return Err(Problem::new(Kind::Unauthorized, "unauthorized", detail));
         }
         Ok(())
     }

@@ -50,10 +50,10 @@ async fn create_job(
 ) -> Result<Response> {
     let body = body.required()?;
     if dry_run == Some(true) {
-        return Ok(Json(service.dry_run(body).await?).into_response());
+        return Ok(Json(service.jobs.dry_run(body).await?).into_response());
     }
     let idempotency = key.of_json(&body);
-    let job = service.submit(body, idempotency).await?;
+    let job = service.jobs.submit(body, idempotency).await?;
     Ok(created(StatusCode::ACCEPTED, format!("/v1/jobs/{}", job.id), job))
 }
 
@@ -66,7 +66,7 @@ async fn list_jobs(
     Query(limit): Query<Limit>,
     Query(After { after }): Query<After>,
 ) -> Result<Response> {
-    let read = |after, limit| service.jobs(&filter, after, limit);
+    let read = |after, limit| service.jobs.list(&filter, after, limit);
     answer::page(&service, after, (limit.get()?, JOBS_AT_ONCE), read).await
 }
 
@@ -78,7 +78,7 @@ async fn get_job(
     Id(id): Id,
     Query(wait): Query<Wait>,
 ) -> Result<Json<Job>> {
-    service.job(id, wait.get()?).await.map(Json)
+    service.jobs.get(id, wait.get()?).await.map(Json)
 }
 
 /// Cancel a job. It keeps its curves and its weights so far.
@@ -88,12 +88,12 @@ async fn get_job(
 #[utoipa::path(post, path = "/v1/jobs/{id}/cancel", tag = "jobs", params(Id),
     responses((status = 200, description = "The job", body = Job)))]
 async fn cancel_job(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Json<Job>> {
-    service.cancel(id).await.map(Json)
+    service.jobs.cancel(id).await.map(Json)
 }
 
 /// Delete a job with its metrics and model, stopping it if it is running.
 #[utoipa::path(delete, path = "/v1/jobs/{id}", tag = "jobs", params(Id),
     responses((status = 204, description = "It is gone")))]
 async fn delete_job(State(service): State<Arc<Service>>, Id(id): Id) -> Result<StatusCode> {
-    service.delete_job(id).await.map(|()| StatusCode::NO_CONTENT)
+    service.jobs.delete(id).await.map(|()| StatusCode::NO_CONTENT)
 }

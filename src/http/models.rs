@@ -54,14 +54,17 @@ async fn predict(
     let keep = keep.map(|(_, columns)| columns.into_owned()).collect();
     let is_csv = prefers_csv(request.headers());
     // First, so that a large file is not taken in for a job that has no model.
-    let model = app.service.model(id).await?;
+    let model = app.service.models.get(id).await?;
     let upload = FileBody::from_request(request, &app).await?.upload;
-    let answer = app.service.answer();
+    let answer = app.service.core.answer();
     let render = move |predicted| match is_csv {
         true => predictions::csv(predicted, exact.unwrap_or(false), answer),
         false => predictions::json(predicted, answer),
     };
-    app.service.predict(model, PredictRequest { upload, options, keep, threshold }, render).await
+    app.service
+        .models
+        .predict(model, PredictRequest { upload, options, keep, threshold }, render)
+        .await
 }
 
 /// Score the model on its test split, or on another dataset.
@@ -75,7 +78,7 @@ async fn evaluate(
     Id(id): Id,
     body: JsonBody,
 ) -> Result<Response> {
-    service.evaluate(id, body.or_default()?).await.and_then(answer::json)
+    service.models.evaluate(id, body.or_default()?).await.and_then(answer::json)
 }
 
 /// The model as an ONNX file, with its preprocessing inside.
@@ -85,7 +88,7 @@ async fn evaluate(
     responses((status = 200, description = "The file", body = File,
         content_type = "application/octet-stream")))]
 async fn export(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Response> {
-    let file = answer::binary(service.export(id).await?)?;
+    let file = answer::binary(service.models.export(id).await?)?;
     let name = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.onnx\""))];
     Ok((name, file).into_response())
 }

@@ -54,11 +54,12 @@ async fn draw_job(
     let metric = match metric {
         Some(metric) => metric,
         None => {
-            let spec = serde_json::from_str(service.job(id, Duration::ZERO).await?.spec.get())?;
+            let spec =
+                serde_json::from_str(service.jobs.get(id, Duration::ZERO).await?.spec.get())?;
             ComparedLoss::of_job(&spec).metric().to_owned()
         }
     };
-    picture(&service.job_figure(id, metric).await?)
+    picture(&service.jobs.figure(id, metric).await?)
 }
 
 /// Read how the model fits its training and validation rows.
@@ -71,7 +72,7 @@ async fn get_fit(
     Id(id): Id,
     Query(Importance { importance }): Query<Importance>,
 ) -> Result<Response> {
-    service.fit(id, importance == Some(true)).await.and_then(answer::json)
+    service.models.fit(id, importance == Some(true)).await.and_then(answer::json)
 }
 
 /// Draw the plot that suits the study's kind.
@@ -79,14 +80,14 @@ async fn get_fit(
     responses((status = 200, description = "The plot so far", body = String,
         content_type = "image/svg+xml")))]
 async fn draw_study(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Response> {
-    picture(&service.study_figure(id).await?)
+    picture(&service.studies.figure(id).await?)
 }
 
 /// Read the study's plot as axes and series, to draw it yourself.
 #[utoipa::path(get, path = "/v1/studies/{id}/curves", tag = "studies", params(Id),
     responses((status = 200, description = "The plot so far", body = Figure)))]
 async fn get_study_curves(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Json<Figure>> {
-    service.study_figure(id).await.map(Json)
+    service.studies.figure(id).await.map(Json)
 }
 
 /// A browser treats SVG as a document, so it is told to run and load nothing for this one.

@@ -50,7 +50,7 @@ async fn create_study(
 ) -> Result<Response> {
     let body = body.required()?;
     let idempotency = key.of_json(&body);
-    let study = service.submit_study(body, idempotency).await?;
+    let study = service.studies.submit(body, idempotency).await?;
     Ok(created(StatusCode::ACCEPTED, format!("/v1/studies/{}", study.id), study))
 }
 
@@ -63,7 +63,7 @@ async fn list_studies(
     Query(limit): Query<Limit>,
     Query(After { after }): Query<After>,
 ) -> Result<Response> {
-    let read = |after, limit| service.studies(&filter, after, limit);
+    let read = |after, limit| service.studies.list(&filter, after, limit);
     answer::page(&service, after, (limit.get()?, STUDIES_AT_ONCE), read).await
 }
 
@@ -75,7 +75,7 @@ async fn get_study(
     Id(id): Id,
     Query(wait): Query<Wait>,
 ) -> Result<Json<Study>> {
-    service.study(id, wait.get()?).await.map(Json)
+    service.studies.get(id, wait.get()?).await.map(Json)
 }
 
 /// Follow a study as server-sent events.
@@ -93,7 +93,7 @@ async fn stream_study_events(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse> {
     let after = last_event_id(&headers)?.or(after).unwrap_or(0);
-    Ok(event_stream(service.study_events(id, after).await?.map_ok(|event| match event {
+    Ok(event_stream(service.studies.events(id, after).await?.map_ok(|event| match event {
         StudyEvent::Job { n_ended, job } => named("job").id(n_ended.to_string()).json_data(job),
         StudyEvent::End(study) => named("end").json_data(study),
     })))
@@ -106,12 +106,12 @@ async fn stream_study_events(
 #[utoipa::path(post, path = "/v1/studies/{id}/cancel", tag = "studies", params(Id),
     responses((status = 200, description = "The study", body = Study)))]
 async fn cancel_study(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Json<Study>> {
-    service.cancel_study(id).await.map(Json)
+    service.studies.cancel(id).await.map(Json)
 }
 
 /// Delete a study with all its jobs and their models, stopping any that are running.
 #[utoipa::path(delete, path = "/v1/studies/{id}", tag = "studies", params(Id),
     responses((status = 204, description = "It is gone")))]
 async fn delete_study(State(service): State<Arc<Service>>, Id(id): Id) -> Result<StatusCode> {
-    service.delete_study(id).await.map(|()| StatusCode::NO_CONTENT)
+    service.studies.delete(id).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -21,8 +21,8 @@ use super::extract::{Id, Limit, Query};
 use super::openapi::{Binary, WorkerPage};
 use super::{App, answer};
 use crate::domain::{
-    Award, Bid, Digest, Directive, Heartbeat, Lease, Orders, Page, Problem, Result, Run, VERSION,
-    VERSION_HEADER, Worker,
+    Award, Bid, Digest, Directive, Heartbeat, Kind, Lease, Orders, Page, Problem, Result, Run,
+    VERSION, VERSION_HEADER, Worker,
 };
 use crate::run::Probing;
 use crate::service::{RemoteRun, Service};
@@ -68,14 +68,16 @@ impl FromRequestParts<App> for Admitted {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        app.service.queue()?;
+        app.service.workers.queue()?;
         let version = parts.headers.get(VERSION_HEADER).and_then(|value| value.to_str().ok());
         if version != Some(VERSION) {
             let detail = format!(
                 "the service is fitwell {VERSION} but the worker is {:.40}; run one release on both",
                 version.unwrap_or("of no known release")
             );
-            return Err(Problem::new(409, "version_mismatch", detail).at("Fitwell-Version"));
+            return Err(
+                Problem::new(Kind::Conflict, "version_mismatch", detail).at("Fitwell-Version")
+            );
         }
         Ok(Self { _version: () })
     }
@@ -97,7 +99,7 @@ impl FromRequestParts<App> for Leasing {
 
 impl Leasing {
     async fn run(self, service: &Service) -> Result<RemoteRun<'_>> {
-        service.remote_run(self.0).await?.ok_or_else(Problem::lease_lapsed)
+        service.workers.remote_run(self.0).await?.ok_or_else(Problem::lease_lapsed)
     }
 }
 
@@ -111,7 +113,7 @@ async fn list_workers(
     Query(limit): Query<Limit>,
     Query(AfterWorker { after }): Query<AfterWorker>,
 ) -> Result<Json<Page<Worker, Uuid>>> {
-    service.workers(after, limit.get()?).await.map(Json)
+    service.workers.list(after, limit.get()?).await.map(Json)
 }
 
 /// Join, or stay on the list and vouch for runs.
@@ -124,7 +126,7 @@ async fn send_heartbeat(
     Id(id): Id,
     body: JsonBody,
 ) -> Result<Json<Orders>> {
-    service.heartbeat(id, body.parsed()?).await.map(Json)
+    service.workers.heartbeat(id, body.parsed()?).await.map(Json)
 }
 
 /// Leave, and put the jobs that were running back in the queue.
@@ -135,7 +137,7 @@ async fn dismiss_worker(
     _: Admitted,
     Id(id): Id,
 ) -> Result<StatusCode> {
-    service.dismiss(id).await.map(|()| StatusCode::NO_CONTENT)
+    service.workers.dismiss(id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Ask to run a job whose id JetStream delivered.
@@ -148,7 +150,7 @@ async fn claim_job(
     Id(id): Id,
     body: JsonBody,
 ) -> Result<Json<Award>> {
-    service.award(id, body.parsed()?).await.map(Json)
+    service.workers.award(id, body.parsed()?).await.map(Json)
 }
 
 /// Read the hash and size of a dataset's stored table.
@@ -160,7 +162,7 @@ async fn get_table_digest(
     _: Admitted,
     Query(OfDataset { dataset }): Query<OfDataset>,
 ) -> Result<Json<Digest>> {
-    service.table_digest(dataset).await.map(Json)
+    service.workers.table_digest(dataset).await.map(Json)
 }
 
 /// Download a dataset's stored table.
@@ -173,7 +175,7 @@ async fn get_table(
     _: Admitted,
     Query(OfDataset { dataset }): Query<OfDataset>,
 ) -> Result<Response> {
-    service.table_download(dataset).await.and_then(answer::binary)
+    service.workers.table_download(dataset).await.and_then(answer::binary)
 }
 
 /// Download the job's last checkpoint, whoever made it.
@@ -242,7 +244,8 @@ async fn send_outcome(
 /// The body, and the memory that is reserved for it. Its size is judged before any of it is read.
 async fn receive(app: &App, run: &RemoteRun<'_>, body: Body) -> Result<(Bytes, impl Send + use<>)> {
     let n_bytes = body.size_hint().exact().ok_or_else(|| {
-        Problem::new(400, "length_required", "say how long the body is").at("Content-Length")
+        Problem::new(Kind::Malformed, "length_required", "say how long the body is")
+            .at("Content-Length")
     })?;
     let memory = run.admit(n_bytes).await?;
     let append = async |mut bytes: Vec<u8>, chunk: Bytes| {

@@ -42,7 +42,7 @@ struct Cursor {
 
 /// Fails if NATS is there but cannot hold the stream. The future that it returns never ends.
 pub async fn feed(service: Arc<Service>, jetstream: Context) -> Result<impl Future<Output = ()>> {
-    let feed = Feed { queue: service.queue()?.clone(), service, jetstream };
+    let feed = Feed { queue: service.workers.queue()?.clone(), service, jetstream };
     if require_connected(&feed.jetstream).is_ok()
         && let Err(error) = feed.prepare().await
         && error.downcast_ref().map(CreateStreamError::kind)
@@ -59,7 +59,7 @@ impl Feed {
     async fn keep_publishing(&self) {
         let (mut cursor, outage) = (Cursor::default(), Outage::new("publishing jobs to NATS"));
         loop {
-            self.service.forget_silent_workers();
+            self.service.workers.forget_silent_workers();
             if outage.note(self.publish_for_a_beat(&mut cursor).await).is_none() {
                 sleep(self.queue.retry_delay()).await;
             }
@@ -73,18 +73,19 @@ impl Feed {
             *cursor = Cursor { seq: 0, stream_created_ns };
         }
         // A running job needs its message too: redelivering that is how its worker's loss is noticed.
-        let head = self.service.queued_after(0, BATCH).await?.into_iter().map(|(_, job)| job);
+        let head =
+            self.service.workers.queued_after(0, BATCH).await?.into_iter().map(|(_, job)| job);
         let unfinished: Vec<_> =
-            self.service.remote_jobs().await?.into_iter().chain(head).collect();
+            self.service.workers.remote_jobs().await?.into_iter().chain(head).collect();
         for jobs in unfinished.chunks(BATCH as usize) {
             self.publish(jobs).await?;
         }
         while Instant::now() < next_beat {
-            let new = self.service.queued_after(cursor.seq, BATCH).await?;
+            let new = self.service.workers.queued_after(cursor.seq, BATCH).await?;
             let (seqs, jobs): (Vec<_>, Vec<_>) = new.into_iter().unzip();
             match seqs.last() {
                 Some(&last) => cursor.seq = self.publish(&jobs).await.map(|()| last)?,
-                None => drop(timeout_at(next_beat, self.service.job_was_added()).await),
+                None => drop(timeout_at(next_beat, self.service.workers.job_was_added()).await),
             }
         }
         Ok(())
@@ -166,7 +167,7 @@ impl Feed {
     async fn sweep(&self) -> Result<()> {
         let inbox = Inbox::open(&self.jetstream, &self.queue).await?;
         while let Some(delivery) = inbox.next(Duration::ZERO).await? {
-            match self.service.delivered(delivery.job, None).await? {
+            match self.service.workers.delivered(delivery.job, None).await? {
                 Standing::Gone => delivery.spend().await,
                 Standing::Remote(_) => delivery.put_off(self.queue.ack_wait()).await,
                 Standing::Queued { .. } => {

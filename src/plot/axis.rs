@@ -85,7 +85,8 @@ impl Axis {
     }
 }
 
-pub(super) fn spans_decades(values: &[f64]) -> bool {
+/// Whether these belong on a log scale, in any plot.
+pub fn spans_decades(values: &[f64]) -> bool {
     let [low, high] = extent(values);
     low > 0.0 && high / low >= LOG_RATIO
 }

@@ -7,7 +7,7 @@ mod loss;
 mod study;
 mod svg;
 
-pub use axis::Axis;
+pub use axis::{Axis, spans_decades};
 pub use job::{Learning, of_job};
 pub use loss::ComparedLoss;
 use serde::Serialize;

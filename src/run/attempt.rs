@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use super::link::Link;
 use super::training::Work;
 use super::{Coordinator, Inputs, Probing, Shared, persist};
-use crate::domain::{Claim, Directive, Ending, Lease, Outcome, Problem, Report, Result};
+use crate::domain::{Claim, Directive, Ending, Kind, Lease, Outcome, Problem, Report, Result};
 
 pub async fn run<C: Coordinator>(coordinator: &C, shared: &Arc<Shared>, claim: Claim) {
     let link = Arc::new(Link::new(shared.options.checkpoint_interval));
@@ -152,7 +152,11 @@ impl<C> Drop for Attempt<'_, C> {
 }
 
 fn panicked() -> Problem {
-    Problem::new(500, "panicked", "the job met a bug in fitwell; its worker's log has the place")
+    Problem::new(
+        Kind::Internal,
+        "panicked",
+        "the job met a bug in fitwell; its worker's log has the place",
+    )
 }
 
 /// Lets requests go first. Only on Linux is niceness a thread's own, rather than the process's.

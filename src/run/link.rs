@@ -10,7 +10,8 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::domain::{Checkpoint, Directive, Epoch, Phase, Report, Result};
 
-const MAX_BUFFERED_EPOCHS: usize = 1 << 15;
+/// Each takes about a kilobyte, which no reservation covers.
+const MAX_BUFFERED_EPOCHS: usize = 1 << 12;
 /// Checkpoints are this many times their own cost apart, so they take about 2% of a run.
 const CHECKPOINT_SPACING: u32 = 50;
 /// A checkpoint that waited out a full disk says nothing about the cost of the next.

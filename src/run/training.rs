@@ -104,12 +104,8 @@ impl Work {
         let interrupt = || self.must_end();
         let threads = self.shared.threads(&self.spec);
         let (spec, on_eta) = (&self.spec, |eta_s| self.link.expect_end_in(eta_s));
-        let probe =
-            || fitwell_engine::probe(spec, &self.sources, trained, threads, &interrupt, &on_eta);
-        // A panic has already been logged by the hook.
-        catch_unwind(AssertUnwindSafe(probe)).ok()?.unwrap_or_else(|error| {
-            tracing::warn!(cause = error.detail, "the probe failed");
-            None
+        unless_it_fails(|| {
+            fitwell_engine::probe(spec, &self.sources, trained, threads, &interrupt, &on_eta)
         })
     }
 
@@ -148,5 +144,27 @@ impl Work {
             None => {}
         }
         (Trainer::new(spec, data), 0)
+    }
+}
+
+/// A job that has trained is worth keeping, whatever becomes of its probe.
+fn unless_it_fails(
+    probe: impl FnOnce() -> Result<Option<Probe>, fitwell_engine::Error>,
+) -> Option<Probe> {
+    // A panic has already been logged by the hook.
+    catch_unwind(AssertUnwindSafe(probe)).ok()?.unwrap_or_else(|error| {
+        tracing::warn!(cause = error.detail, "the probe failed");
+        None
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_probe_that_panics_is_only_missing() {
+        assert!(unless_it_fails(|| panic!("a bug")).is_none());
+        assert!(unless_it_fails(|| Ok(Some(Probe::default()))).is_some());
     }
 }

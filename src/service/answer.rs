@@ -6,8 +6,9 @@ use std::io::{self, BufWriter, Seek, Write};
 use serde::Serialize;
 use tempfile::{SpooledData, SpooledTempFile};
 
-use super::{Download, Service};
+use super::core::Core;
 use crate::domain::Result;
+use crate::store::Download;
 
 const MAX_BYTES_IN_MEMORY: usize = 1 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
@@ -20,7 +21,7 @@ pub struct PageWriter {
     is_empty: bool,
 }
 
-impl Service {
+impl Core {
     pub fn answer(&self) -> Answer {
         Answer(BufWriter::with_capacity(
             BUFFER_BYTES,

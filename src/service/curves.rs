@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Service, blocking};
+use super::core::blocking;
+use super::jobs::Jobs;
 use crate::domain::{Document, Result};
 
 const EPOCHS_PER_READ: usize = 2000;
@@ -56,7 +57,7 @@ struct Item {
     best_epoch: Option<u32>,
 }
 
-impl Service {
+impl Jobs {
     /// With `only`, the other scores' columns are left empty. `render` runs off the async threads,
     /// within the same reservation of memory.
     pub async fn curves<T: Send + 'static>(
@@ -66,7 +67,7 @@ impl Service {
         render: impl FnOnce(Curves) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         // Fixed now, because a fast job could add epochs as quickly as they are read.
-        let n_epochs = self.store.job(id).await?.progress.epoch as usize;
+        let n_epochs = self.core.store.job(id).await?.progress.epoch as usize;
         let mut n_columns = OTHER_COLUMNS;
         for first in self.metrics(id, 0, 1).await?.items {
             let Item { train, validation, train_dev, .. } = serde_json::from_str(first.get())?;
@@ -76,7 +77,7 @@ impl Service {
         }
         let bytes = n_epochs * n_columns * size_of::<f64>()
             + n_epochs.min(EPOCHS_PER_READ) * BYTES_PER_READ_EPOCH;
-        let _memory = self.budget.reserve_for_request(bytes as u64).await?;
+        let _memory = self.core.budget.reserve_for_request(bytes as u64).await?;
 
         let mut collector = Collector { curves: Curves::default(), n_epochs, only };
         for after in (0..n_epochs).step_by(EPOCHS_PER_READ) {

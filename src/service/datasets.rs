@@ -9,11 +9,12 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::models::explain_deleted;
-use super::{Download, Service, Upload, blocking};
-use crate::domain::{Cursor, Dataset, IMAGES, Idempotency, Page, Problem, Result, document};
+use super::core::Core;
+use super::core::blocking;
+use super::upload::Upload;
+use crate::domain::{Cursor, Dataset, IMAGES, Idempotency, Kind, Page, Problem, Result, document};
 use crate::run::open_sources;
-use crate::store::NewDataset;
+use crate::store::{Download, NewDataset};
 
 /// A page of a very wide table has fewer rows than were asked for.
 const MAX_CELLS_PER_PAGE: usize = 1_000_000;
@@ -30,19 +31,24 @@ impl Serialize for Row<'_> {
     }
 }
 
-impl Service {
-    pub async fn create_dataset(
+#[derive(Clone)]
+pub struct Datasets {
+    pub(super) core: Arc<Core>,
+}
+
+impl Datasets {
+    pub async fn create(
         &self,
         upload: Upload,
         name: Option<String>,
         options: ReadOptions,
         idempotency: Option<Idempotency>,
     ) -> Result<Dataset> {
-        if let Some(earlier) = self.store.dataset_made_under(idempotency.as_ref()).await? {
+        if let Some(earlier) = self.core.store.dataset_made_under(idempotency.as_ref()).await? {
             return Ok(earlier);
         }
-        let files = self.store.files().clone();
-        let new = self.read(
+        let files = self.core.store.files().clone();
+        let new = self.core.read(
             upload,
             options,
             |_| 0,
@@ -58,19 +64,15 @@ impl Service {
                 })
             },
         );
-        self.store.insert_dataset(new.await?, idempotency.as_ref()).await
+        self.core.store.insert_dataset(new.await?, idempotency.as_ref()).await
     }
 
-    pub async fn dataset(&self, id: Uuid) -> Result<Dataset> {
-        self.store.dataset(id).await
+    pub async fn get(&self, id: Uuid) -> Result<Dataset> {
+        self.core.store.dataset(id).await
     }
 
-    pub async fn datasets(
-        &self,
-        after: Option<Cursor>,
-        limit: usize,
-    ) -> Result<Page<Dataset, Cursor>> {
-        self.store.datasets(after, limit).await
+    pub async fn list(&self, after: Option<Cursor>, limit: usize) -> Result<Page<Dataset, Cursor>> {
+        self.core.store.datasets(after, limit).await
     }
 
     /// A page of rows as JSON: each row's values by column name. The cursor is the number of rows
@@ -84,37 +86,39 @@ impl Service {
         let row_bytes = n_columns * size_of::<Value>()
             + 3 * table.stored_bytes() as usize / table.rows().max(1);
         let at_once = ROW_BYTES_AT_ONCE.div_ceil(row_bytes).min(end - after).max(1);
-        let mut page = self.answer().page()?;
-        self.compute((2 * at_once * row_bytes + table.header_bytes()) as u64, move |interrupt| {
-            for start in (after..end.min(table.rows())).step_by(at_once) {
-                if interrupt() {
-                    return Err(Problem::stopping());
+        let mut page = self.core.answer().page()?;
+        self.core
+            .compute((2 * at_once * row_bytes + table.header_bytes()) as u64, move |interrupt| {
+                for start in (after..end.min(table.rows())).step_by(at_once) {
+                    if interrupt() {
+                        return Err(Problem::stopping());
+                    }
+                    for values in table.row_values(start..end.min(start + at_once))? {
+                        page.push(&Row(&table, values))?;
+                    }
                 }
-                for values in table.row_values(start..end.min(start + at_once))? {
-                    page.push(&Row(&table, values))?;
-                }
-            }
-            page.finish((end < table.rows()).then_some(end))
-        })
-        .await
+                page.finish((end < table.rows()).then_some(end))
+            })
+            .await
     }
 
     /// A PNG file of some of a job's training images, as its augmentation changes them.
     pub async fn augmented(&self, job: Uuid, images: usize, draws: usize) -> Result<Vec<u8>> {
-        let job = self.store.job(job).await?;
+        let job = self.core.store.job(job).await?;
         let spec = job.settings()?;
         let sources = self.sources(&spec.datasets()).await.map_err(explain_deleted)?;
         // The rows, and the sheet with its file.
         let count = sources.rows() + 2 * images * (draws + 1);
         let bytes = count * spec.features.image_shape.map_or(0, |shape| shape.iter().product());
-        self.compute(bytes as u64 + sources.splitting_bytes(), move |_| {
-            Ok(augmented_sheet(&spec, &sources, images, draws)?)
-        })
-        .await
+        self.core
+            .compute(bytes as u64 + sources.splitting_bytes(), move |_| {
+                Ok(augmented_sheet(&spec, &sources, images, draws)?)
+            })
+            .await
     }
 
-    pub async fn delete_dataset(&self, id: Uuid) -> Result<()> {
-        self.store.delete_dataset(id).await
+    pub async fn delete(&self, id: Uuid) -> Result<()> {
+        self.core.store.delete_dataset(id).await
     }
 
     pub(super) async fn sources(&self, ids: &DatasetIds) -> Result<Sources> {
@@ -126,10 +130,10 @@ impl Service {
 
     /// Reads only the table's header. It stays readable if the dataset is deleted meanwhile.
     pub(super) async fn table(&self, id: Uuid) -> Result<Option<Arc<Table>>> {
-        let Some(path) = self.store.dataset_path(id).await? else { return Ok(None) };
+        let Some(path) = self.core.store.dataset_path(id).await? else { return Ok(None) };
         match blocking(move || Ok(Table::open(&path))).await? {
             Ok(table) => Ok(Some(Arc::new(table))),
-            Err(_) if self.store.dataset_path(id).await?.is_none() => Ok(None),
+            Err(_) if self.core.store.dataset_path(id).await?.is_none() => Ok(None),
             Err(error) => {
                 let ErrorKind::Io(kind) = error.kind else { return Err(Problem::internal(error)) };
                 Err(Problem::unreadable(
@@ -139,4 +143,13 @@ impl Service {
             }
         }
     }
+}
+
+pub(super) fn explain_deleted(problem: Problem) -> Problem {
+    if problem.code != "unknown_dataset" {
+        return problem;
+    }
+    let detail = "a dataset of this job was deleted, so its split cannot be made again; upload the \
+                  rows to score, and name them as `dataset` to `evaluate`";
+    Problem::new(Kind::Conflict, "dataset_deleted", detail)
 }

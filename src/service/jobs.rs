@@ -11,9 +11,13 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::Service;
-use super::following::CANCEL_WAIT;
-use crate::domain::{Cursor, Document, Idempotency, Job, JobFilter, Page, Problem, Result, Status};
+use super::core::Core;
+use super::datasets::Datasets;
+use super::models::{Models, lacking};
+use super::signals::CANCEL_WAIT;
+use crate::domain::{
+    Cursor, Document, Idempotency, Job, JobFilter, Kind, Page, Problem, Result, Status,
+};
 use crate::store::NewJob;
 
 const EVENTS_PER_READ: usize = 1000;
@@ -31,10 +35,17 @@ pub enum Event {
     End(Box<Job>),
 }
 
-impl Service {
+#[derive(Clone)]
+pub struct Jobs {
+    pub(super) core: Arc<Core>,
+    pub(super) datasets: Datasets,
+    pub(super) models: Arc<Models>,
+}
+
+impl Jobs {
     pub async fn submit(&self, body: Value, idempotency: Option<Idempotency>) -> Result<Job> {
         // Before the checks: a repeat gets its job even if the dataset has gone since.
-        if let Some(earlier) = self.store.job_made_under(idempotency.as_ref()).await? {
+        if let Some(earlier) = self.core.store.job_made_under(idempotency.as_ref()).await? {
             return Ok(earlier);
         }
         let submit = async {
@@ -44,10 +55,10 @@ impl Service {
                 study: None,
                 hurdles: &[],
             };
-            self.store.insert_job(new, self.settings.max_queued_jobs).await
+            self.core.store.insert_job(new, self.core.settings.max_queued_jobs).await
         };
         let job = submit.await.map_err(invalid_job)?;
-        self.job_queued();
+        self.core.signals.job_queued();
         Ok(job)
     }
 
@@ -59,32 +70,34 @@ impl Service {
     /// Makes every check that can be made before training.
     pub(super) async fn plan(&self, body: Value) -> Result<Plan> {
         let request = Request::parse(body)?;
-        let sources = self.sources(&request.datasets()).await?;
+        let sources = self.datasets.sources(&request.datasets()).await?;
         let bytes = sources.splitting_bytes();
-        let plan =
-            self.compute(bytes, move |_| Ok(fitwell_engine::plan(&request, &sources)?)).await?;
-        self.budget.check_job(&plan.memory)?;
+        let plan = self
+            .core
+            .compute(bytes, move |_| Ok(fitwell_engine::plan(&request, &sources)?))
+            .await?;
+        self.core.budget.check_job(&plan.memory)?;
         Ok(plan)
     }
 
     /// The job as soon as it has ended, or as it is after `wait`.
-    pub async fn job(&self, id: Uuid, wait: Duration) -> Result<Job> {
-        self.wait_for(id, wait, || self.store.job(id), |job| job.status).await
+    pub async fn get(&self, id: Uuid, wait: Duration) -> Result<Job> {
+        self.core.signals.wait_for(id, wait, || self.core.store.job(id), |job| job.status).await
     }
 
-    pub async fn jobs(
+    pub async fn list(
         &self,
         filter: &JobFilter,
         after: Option<Cursor>,
         limit: usize,
     ) -> Result<Page<Job, Cursor>> {
-        self.store.jobs(filter, after, limit).await
+        self.core.store.jobs(filter, after, limit).await
     }
 
     pub async fn metrics(&self, id: Uuid, after: u32, limit: usize) -> Result<Page<Document, u32>> {
-        let page = self.store.metrics(id, after, limit).await?;
+        let page = self.core.store.metrics(id, after, limit).await?;
         if page.items.is_empty() {
-            self.store.job(id).await?;
+            self.core.store.job(id).await?;
         }
         Ok(page)
     }
@@ -92,24 +105,24 @@ impl Service {
     /// Each epoch after `after`, then the ended job. It breaks off if the job is deleted or the
     /// service stops.
     pub async fn events(
-        self: Arc<Self>,
+        &self,
         id: Uuid,
         after: u32,
-    ) -> Result<impl Stream<Item = Result<Event>>> {
-        self.store.job(id).await?;
-        let read =
-            move |service: Arc<Self>, after| async move { service.job_events(id, after).await };
+    ) -> Result<impl Stream<Item = Result<Event>> + use<>> {
+        self.core.store.job(id).await?;
+        let jobs = self.clone();
+        let read = move |after| jobs.clone().job_events(id, after);
         let number = |event: &Event| match event {
             Event::Epoch { epoch, .. } => Some(*epoch),
             Event::End(_) => None,
         };
-        Ok(self.follow(id, after, read, number))
+        Ok(self.core.signals.follow(id, after, read, number))
     }
 
-    async fn job_events(&self, id: Uuid, after: u32) -> Result<Vec<Event>> {
-        let job = self.store.job(id).await?;
+    async fn job_events(self, id: Uuid, after: u32) -> Result<Vec<Event>> {
+        let job = self.core.store.job(id).await?;
         if job.progress.epoch > after {
-            let items = self.store.metrics(id, after, EVENTS_PER_READ).await?.items;
+            let items = self.core.store.metrics(id, after, EVENTS_PER_READ).await?.items;
             let event = |(epoch, metrics)| Event::Epoch { epoch, metrics };
             return Ok((after + 1..).zip(items).map(event).collect());
         }
@@ -117,64 +130,40 @@ impl Service {
     }
 
     pub async fn diagnosis(&self, id: Uuid) -> Result<Document> {
-        let (status, diagnosis) = self.store.diagnosis(id).await?;
+        let (status, diagnosis) = self.core.store.diagnosis(id).await?;
         diagnosis.ok_or_else(|| lacking("diagnosis", status))
     }
 
     pub async fn cancel(&self, id: Uuid) -> Result<Job> {
-        match self.store.cancel_job(id).await? {
+        match self.core.store.cancel_job(id).await? {
             (status @ (Status::Succeeded | Status::Failed), _) => {
                 let detail = format!("the job has already {}", status.as_str());
-                return Err(Problem::new(409, "job_finished", detail));
+                return Err(Problem::new(Kind::Conflict, "job_finished", detail));
             }
             (Status::Queued | Status::Running, Status::Cancelled) => {
-                self.job_ended(id, Status::Cancelled)
+                self.core.signals.job_ended(id, Status::Cancelled)
             }
-            _ => self.job_cancelled.notify_one(),
+            _ => self.core.signals.job_cancelled.notify_one(),
         }
-        let job = self.job(id, CANCEL_WAIT).await?;
-        self.wake_study(job.study);
+        let job = self.get(id, CANCEL_WAIT).await?;
+        self.core.signals.wake_study(job.study);
         Ok(job)
     }
 
     /// A run that is under way finds its lease gone at its next report.
-    pub async fn delete_job(&self, id: Uuid) -> Result<()> {
-        self.store.delete_job(id).await?;
+    pub async fn delete(&self, id: Uuid) -> Result<()> {
+        self.core.store.delete_job(id).await?;
         self.job_deleted(id);
         Ok(())
     }
 
     pub(super) fn job_deleted(&self, id: Uuid) {
-        self.models.remove(&id);
-        self.watchers.notify(id);
-        self.queue_changed.notify_one();
-    }
-
-    /// Tells a job's study, if it has one, that the job has begun or ended.
-    pub(super) fn wake_study(&self, study: Option<Uuid>) {
-        if let Some(study) = study {
-            self.watchers.notify(study);
-        }
-    }
-
-    pub(super) fn job_ended(&self, id: Uuid, status: Status) {
-        tracing::info!(job = %id, status = status.as_str(), "job ended");
-        self.telemetry.job_ended(status);
-        self.watchers.notify(id);
-        self.queue_changed.notify_one();
+        self.models.forget(id);
+        self.core.signals.watchers.notify(id);
+        self.core.signals.queue_changed.notify_one();
     }
 }
 
 fn invalid_job(problem: Problem) -> Problem {
     problem.titled("Invalid job")
-}
-
-/// Says why a job has no model or no diagnosis.
-pub(super) fn lacking(what: &str, status: Status) -> Problem {
-    let name = status.as_str();
-    if status.has_ended() {
-        Problem::new(409, &format!("no_{what}"), format!("the job ended as {name}, with no {what}"))
-    } else {
-        Problem::new(409, "job_not_finished", format!("the job is {name}, and has no {what} yet"))
-    }
 }

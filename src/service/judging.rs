@@ -6,19 +6,20 @@ use std::sync::Arc;
 use fitwell_engine::{Data, Model, Probe, Rival, diagnose_beside, prepare};
 use uuid::Uuid;
 
+use super::core::blocking;
 use super::models::LOADING_FACTOR;
-use super::{Service, blocking};
+use super::studies::Studies;
 use crate::domain::{Document, Member, Problem, Result, document};
 use crate::study::{Setup, rival_of};
 
-impl Service {
+impl Studies {
     /// Puts the new diagnoses into `members`, and returns them for storing.
     pub(super) async fn judge_again(
         &self,
         setup: &Setup,
         members: &mut [Member],
     ) -> Result<Vec<(Uuid, Document)>> {
-        let sources = self.sources(&setup.job().datasets()).await?;
+        let sources = self.jobs.datasets.sources(&setup.job().datasets()).await?;
         let (mut diagnoses, mut encoded) = (Vec::new(), None::<(String, Arc<Data>)>);
         for index in 0..members.len() {
             let member = &members[index];
@@ -29,7 +30,7 @@ impl Service {
                 continue;
             };
             let probe = match job.spec.probe_key() {
-                Some(key) => self.store.probe(job.spec.dataset, &key).await?,
+                Some(key) => self.core.store.probe(job.spec.dataset, &key).await?,
                 None => None,
             };
             let probe = probe.and_then(|bytes| Probe::from_bytes(&bytes).ok());
@@ -40,12 +41,16 @@ impl Service {
                 Rival { spec: rival_job.spec.clone(), record: self.record(rival).await?, held_out };
             let (id, record) = (job.id, self.record(member).await?);
             // What the job held besides its training: the rows, and the model as bytes and loaded.
-            let rows_bytes =
-                self.model(id).await?.predicting_bytes(sources.rows()) + sources.splitting_bytes();
-            let bytes = rows_bytes + LOADING_FACTOR * self.store.model_bytes(id).await?;
-            let _memory =
-                self.budget.reserve_for_request(bytes.min(self.budget.max_request_bytes())).await?;
-            let model = self.store.model(id).await?.ok_or_else(|| Problem::not_found("job", id))?;
+            let rows_bytes = self.jobs.models.get(id).await?.predicting_bytes(sources.rows())
+                + sources.splitting_bytes();
+            let bytes = rows_bytes + LOADING_FACTOR * self.core.store.model_bytes(id).await?;
+            let _memory = self
+                .core
+                .budget
+                .reserve_for_request(bytes.min(self.core.budget.max_request_bytes()))
+                .await?;
+            let model =
+                self.core.store.model(id).await?.ok_or_else(|| Problem::not_found("job", id))?;
 
             let (key, sources) = (job.spec.data_key(), sources.clone());
             let shared = encoded.take().filter(|(known, _)| *known == key);

@@ -12,7 +12,7 @@ use fitwell_engine::Memory;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::domain::{Problem, Result, size};
+use crate::domain::{Kind, Problem, Result, size};
 
 const MAX_SMALL_BYTES: u64 = 1 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -120,7 +120,7 @@ impl Budget {
         let detail = format!(
             "the job needs about {needed} of memory, but this service allows a job {limit}; {advice}, or raise the service's `--memory`"
         );
-        Problem::new(422, "out_of_memory", detail)
+        Problem::new(Kind::Invalid, "out_of_memory", detail)
     }
 
     /// `None` if it could never fit.
@@ -134,11 +134,11 @@ impl Budget {
             let detail = format!(
                 "this needs about {needed} of memory, but the service's `--memory` allows a request {limit}"
             );
-            return Err(Problem::new(422, "out_of_memory", detail));
+            return Err(Problem::new(Kind::Invalid, "out_of_memory", detail));
         }
         tokio::time::timeout(MAX_WAIT, self.reserve(bytes, false)).await.map_err(|_| {
             let detail = format!("other work holds the {} of memory that this needs", size(bytes));
-            Problem::new(503, "memory_busy", detail)
+            Problem::new(Kind::Unavailable, "memory_busy", detail)
         })
     }
 

@@ -1,62 +1,55 @@
-//! What the API does, apart from HTTP: datasets, jobs, studies, models, and the memory that they share.
+//! What the API does, apart from HTTP. Each resource is a type of its own, over one [`Core`].
 
 mod answer;
 mod batching;
-mod coordinator;
+mod core;
 mod curves;
 mod datasets;
 mod driver;
 mod fit;
-mod following;
 mod jobs;
 mod judging;
 mod memory;
 mod models;
 mod plots;
-mod remote;
 mod roster;
+mod runs;
+mod signals;
 mod studies;
 mod telemetry;
 mod upload;
 mod watch;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use answer::Answer;
 pub use curves::Curves;
-use fitwell_dataset::Limits;
-use fitwell_engine::{Interrupt, Model};
+use datasets::Datasets;
+use jobs::Jobs;
 pub use jobs::{Event, Resolved};
 pub use memory::{Budget, machine_memory_bytes};
+use models::Models;
 pub use models::{EvaluateRequest, Evaluated, PredictRequest, Predicted};
-pub use remote::RemoteRun;
 use roster::Roster;
 pub use roster::Staff;
+use runs::Runs;
+use signals::Signals;
+use studies::Studies;
 pub use studies::StudyEvent;
 pub use telemetry::Telemetry;
-use tokio::sync::{Mutex, Notify, RwLock};
-use tokio_util::sync::CancellationToken;
 pub use upload::{Spool, Upload};
-use uuid::Uuid;
+pub use workers::RemoteRun;
+use workers::Workers;
 
-use crate::cache::Cache;
-use crate::domain::{Problem, Result};
+use self::core::Core;
+pub use self::core::Settings;
+use crate::domain::{Kind, Problem, Result};
 pub use crate::store::Download;
 use crate::store::{Ownership, Store};
-use watch::Watchers;
 
 const READINESS_TIMEOUT: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// For jobs, requests and caches together.
-    pub memory_bytes: u64,
-    pub max_upload_bytes: u64,
-    pub max_queued_jobs: u64,
-    /// Its `table_bytes` and `room` are not used: the memory budget takes their place.
-    pub limits: Limits,
-}
 
 /// Which of the queue's jobs are handed out.
 #[derive(Clone, Copy, Debug)]
@@ -67,30 +60,14 @@ pub enum Scope {
 }
 
 pub struct Service {
-    store: Store,
-    settings: Settings,
-    budget: Budget,
-    models: Cache<Uuid, Model>,
-    /// Held while a model loads, so that a burst of requests does not load it once each.
-    loading_model: Mutex<()>,
-    batcher: batching::Batcher,
-    watchers: Watchers,
-    /// Only a hint that a claim may now succeed: the database is the queue.
-    queue_changed: Arc<Notify>,
-    claims_after_seq: i64,
-    /// The same hint, for whoever publishes jobs to remote workers.
-    job_added: Notify,
-    /// And for whoever ends the jobs that are cancelled between two runs.
-    job_cancelled: Notify,
-    roster: Roster,
-    /// Shared from a remote claim's commit until the roster has heard of it.
-    claiming: RwLock<()>,
-    /// Held while a table is hashed.
-    hashing: Mutex<()>,
-    telemetry: Telemetry,
-    stopping: CancellationToken,
-    /// Last, so that it is released only after the database.
-    _ownership: Ownership,
+    pub core: Arc<Core>,
+    pub datasets: Datasets,
+    pub models: Arc<Models>,
+    pub jobs: Jobs,
+    pub studies: Studies,
+    /// What a pool of workers calls.
+    pub runs: Arc<Runs>,
+    pub workers: Workers,
 }
 
 impl Service {
@@ -102,7 +79,7 @@ impl Service {
         staff: Staff,
     ) -> anyhow::Result<Arc<Self>> {
         let store = Store::open(&ownership).await?;
-        let (claims_after_seq, studies) = match scope {
+        let (claims_after_seq, unfinished) = match scope {
             Scope::AllJobs => (0, store.unfinished_studies().await?),
             Scope::NewJobs => (store.last_job_seq().await?, Vec::new()),
         };
@@ -111,89 +88,50 @@ impl Service {
         if matches!(scope, Scope::AllJobs) && staff.queue.is_none() && !remote_runs.is_empty() {
             store.release(&remote_runs).await?;
         }
-        let queue_changed = Arc::new(Notify::new());
-        let budget = Budget::new(settings.memory_bytes, queue_changed.clone());
-        let service = Arc::new(Self {
-            store,
-            settings,
-            models: Cache::new(budget.cache_bytes(), Model::bytes),
-            loading_model: Mutex::new(()),
-            batcher: batching::Batcher::default(),
-            budget,
-            watchers: Watchers::default(),
-            queue_changed,
-            claims_after_seq,
-            job_added: Notify::new(),
-            job_cancelled: Notify::new(),
-            roster: Roster::new(staff, &remote_runs),
-            claiming: RwLock::new(()),
-            hashing: Mutex::new(()),
-            telemetry: Telemetry::default(),
-            stopping: CancellationToken::new(),
-            _ownership: ownership,
-        });
-        studies.into_iter().for_each(|study| service.start_driver(study));
-        Ok(service)
-    }
-
-    pub fn budget(&self) -> &Budget {
-        &self.budget
+        let signals = Signals::default();
+        let budget = Budget::new(settings.memory_bytes, signals.queue_changed.clone());
+        let core = Arc::new(Core { store, settings, budget, signals, _ownership: ownership });
+        let datasets = Datasets { core: core.clone() };
+        let models = Arc::new(Models::new(datasets.clone()));
+        let jobs = Jobs { core: core.clone(), datasets: datasets.clone(), models: models.clone() };
+        let studies = Studies { core: core.clone(), jobs: jobs.clone() };
+        let runs =
+            Arc::new(Runs { core: core.clone(), datasets: datasets.clone(), claims_after_seq });
+        let workers = Workers::new(runs.clone(), Roster::new(staff, &remote_runs));
+        unfinished.into_iter().for_each(|study| studies.start_driver(study));
+        Ok(Arc::new(Self { core, datasets, models, jobs, studies, runs, workers }))
     }
 
     pub fn telemetry(&self) -> &Telemetry {
-        &self.telemetry
+        &self.core.signals.telemetry
     }
 
     /// Every metric, in the OpenMetrics text format.
     pub async fn render_telemetry(&self) -> Result<String> {
-        self.telemetry.remote_workers.set(self.roster.n_remote() as i64);
-        self.telemetry.render(&self.store.job_counts().await?, self.budget.reserved_bytes())
+        self.telemetry().remote_workers.set(self.workers.roster.n_remote() as i64);
+        self.telemetry()
+            .render(&self.core.store.job_counts().await?, self.core.budget.reserved_bytes())
     }
 
     /// Fails unless a job could be accepted now.
     pub async fn check_ready(&self) -> Result<()> {
-        if self.stopping.is_cancelled() {
+        if self.core.signals.stopping.is_cancelled() {
             return Err(Problem::stopping());
         }
-        let checked = tokio::time::timeout(READINESS_TIMEOUT, self.store.check()).await;
+        let checked = tokio::time::timeout(READINESS_TIMEOUT, self.core.store.check()).await;
         let checked = checked.unwrap_or_else(|late| Err(Problem::storage_unavailable(late)));
-        checked.map_err(|problem| Problem::new(503, &problem.code, problem.detail))
-    }
-
-    /// Runs `work` off the async threads, once the memory that it needs is free. It is interrupted if
-    /// its request is dropped or the service stops, and holds the memory until it has really ended.
-    async fn compute<T: Send + 'static>(
-        &self,
-        bytes: u64,
-        work: impl FnOnce(Interrupt) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let memory = self.budget.reserve_for_request(bytes).await?;
-        let unwanted = self.stopping.child_token();
-        let _when_dropped = unwanted.clone().drop_guard();
-        blocking(move || {
-            let _memory = memory;
-            work(&|| unwanted.is_cancelled())
-        })
-        .await
+        checked.map_err(|problem| Problem::new(Kind::Unavailable, &problem.code, problem.detail))
     }
 
     /// Ends every wait and event stream, so that their connections can close.
     pub fn begin_stopping(&self) {
-        self.stopping.cancel();
+        self.core.signals.stopping.cancel();
     }
 
     /// Call it once the pool has stopped: the jobs that it was running go back to the queue.
     pub async fn close(&self) -> Result<()> {
-        let released = self.store.release_running().await;
-        self.store.close().await;
+        let released = self.core.store.release_running().await;
+        self.core.store.close().await;
         released
     }
-}
-
-/// Runs work that would hold up the async threads. A panic in it fails only its request.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let span = tracing::Span::current();
-    tokio::task::spawn_blocking(move || span.in_scope(work)).await?
 }

@@ -10,12 +10,18 @@ use fitwell_engine::{
     EvaluateOptions, Evaluation, Model, Predictions, RowCounts, Sources, splitting_bytes,
 };
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::jobs::lacking;
-use super::{Download, Service, Upload, blocking};
-use crate::domain::{Job, Problem, Result};
+use super::batching::Batcher;
+use super::core::Core;
+use super::core::blocking;
+use super::datasets::{Datasets, explain_deleted};
+use super::upload::Upload;
+use crate::cache::Cache;
+use crate::domain::{Job, Kind, Problem, Result, Status};
+use crate::store::Download;
 
 /// Loading a model holds its bytes, its plain arrays, and the weights as they are and packed.
 pub(super) const LOADING_FACTOR: u64 = 4;
@@ -58,7 +64,26 @@ pub struct Evaluated {
     looks: u64,
 }
 
-impl Service {
+pub struct Models {
+    pub(super) core: Arc<Core>,
+    pub(super) datasets: Datasets,
+    cache: Cache<Uuid, Model>,
+    /// Held while a model loads, so that a burst of requests does not load it once each.
+    loading: Mutex<()>,
+    batcher: Batcher,
+}
+
+impl Models {
+    pub(super) fn new(datasets: Datasets) -> Self {
+        let core = datasets.core.clone();
+        let cache = Cache::new(core.budget.cache_bytes(), Model::bytes);
+        Self { core, datasets, cache, loading: Mutex::default(), batcher: Batcher::default() }
+    }
+
+    pub(super) fn forget(&self, id: Uuid) {
+        self.cache.remove(&id);
+    }
+
     /// A few clean rows are answered on the async threads, and anything else as a file.
     pub async fn predict<T: Send + 'static>(
         &self,
@@ -68,9 +93,9 @@ impl Service {
     ) -> Result<T> {
         let is_plain = request.keep.is_empty() && request.options == ReadOptions::default();
         let body = request.upload.bytes().filter(|_| is_plain);
-        match body
-            .and_then(|body| model.encode_at_once(body, &self.settings.limits, request.threshold))
-        {
+        match body.and_then(|body| {
+            model.encode_at_once(body, &self.core.settings.limits, request.threshold)
+        }) {
             Some(rows) => {
                 let predictions = self.batcher.predict(&model, rows).await?;
                 render(Predicted { predictions, kept: Vec::new() })
@@ -101,6 +126,7 @@ impl Service {
             }
             let echo = move |parsed: Parsed| kept_columns(&parsed.table, &keep);
             kept = self
+                .core
                 .read(
                     upload.clone(),
                     as_text,
@@ -113,7 +139,7 @@ impl Service {
         let kept_bytes = labels.map(|label| label.len() + BYTES_PER_KEPT_LABEL).sum::<usize>();
         let (sized, held_bytes) = (model.clone(), kept_bytes as u64 + self.uncached_bytes(&model));
         let more_bytes = move |n_rows| held_bytes + sized.predicting_bytes(n_rows);
-        self.read(upload, options, more_bytes, move |parsed| {
+        self.core.read(upload, options, more_bytes, move |parsed| {
             let mut predictions = model.predict(&parsed.table, threshold)?;
             let (Predictions::Numbers { warnings, .. } | Predictions::Classes { warnings, .. }) =
                 &mut predictions;
@@ -133,7 +159,7 @@ impl Service {
 
     /// An [`Evaluated`], as JSON.
     pub async fn evaluate(&self, id: Uuid, request: EvaluateRequest) -> Result<Download> {
-        let (model, job) = (self.model(id).await?, self.store.job(id).await?);
+        let (model, job) = (self.get(id).await?, self.core.store.job(id).await?);
         let (spec, EvaluateRequest { dataset, threshold, importance }) = (job.settings()?, request);
         let datasets = spec.datasets();
         let scoring_bytes =
@@ -141,23 +167,26 @@ impl Service {
 
         let (evaluation, test_id) = match dataset {
             None => {
-                let sources = self.sources(&datasets).await.map_err(explain_deleted)?;
+                let sources = self.datasets.sources(&datasets).await.map_err(explain_deleted)?;
                 let bytes =
                     sources.splitting_bytes() + scoring_bytes(most_test_rows(&job, &sources)?);
-                let score = self.compute(bytes, move |interrupt| {
+                let score = self.core.compute(bytes, move |interrupt| {
                     let options = EvaluateOptions { threshold, importance, interrupt };
                     Ok(model.evaluate_test(&spec, &sources, &options)?)
                 });
                 (score.await?, job.test_id)
             }
             Some(dataset) => {
-                let unknown = || Problem::new(422, "unknown_dataset", no_dataset(dataset));
-                let table = self.table(dataset).await?.ok_or_else(|| unknown().at("dataset"))?;
+                let unknown =
+                    || Problem::new(Kind::Invalid, "unknown_dataset", no_dataset(dataset));
+                let table =
+                    self.datasets.table(dataset).await?.ok_or_else(|| unknown().at("dataset"))?;
                 let digest = table.digest()?;
-                let trained_on = self.table(datasets.main).await?.map(|main| main.digest());
+                let trained_on =
+                    self.datasets.table(datasets.main).await?.map(|main| main.digest());
                 let is_training_file = trained_on.transpose()?.as_ref() == Some(&digest);
                 let bytes = splitting_bytes(&table) + scoring_bytes(table.rows());
-                let score = self.compute(bytes, move |interrupt| {
+                let score = self.core.compute(bytes, move |interrupt| {
                     Ok(model
                         .evaluate(&table, &EvaluateOptions { threshold, importance, interrupt })?)
                 });
@@ -173,52 +202,53 @@ impl Service {
                 (evaluation, if holds_test_rows { job.test_id } else { digest })
             }
         };
-        let (looks, answer) = (self.store.count_look(&test_id).await?, self.answer());
+        let (looks, answer) = (self.core.store.count_look(&test_id).await?, self.core.answer());
         blocking(move || answer.json(&Evaluated { evaluation, looks })).await
     }
 
     /// The model as an ONNX file.
     pub async fn export(&self, id: Uuid) -> Result<Download> {
-        let (model, mut answer) = (self.model(id).await?, self.answer());
+        let (model, mut answer) = (self.get(id).await?, self.core.answer());
         // The plain arrays, the graph and the file each hold the weights once.
-        let bytes = 3 * self.store.model_bytes(id).await? + self.uncached_bytes(&model);
-        self.compute(bytes, move |_| {
-            answer.writer().write_all(&model.to_onnx(id)?)?;
-            answer.finish()
-        })
-        .await
+        let bytes = 3 * self.core.store.model_bytes(id).await? + self.uncached_bytes(&model);
+        self.core
+            .compute(bytes, move |_| {
+                answer.writer().write_all(&model.to_onnx(id)?)?;
+                answer.finish()
+            })
+            .await
     }
 
     /// What a request must reserve to hold a model that is too large for the cache.
     pub(super) fn uncached_bytes(&self, model: &Model) -> u64 {
-        (model.bytes() as u64).saturating_sub(self.budget.cache_bytes())
+        (model.bytes() as u64).saturating_sub(self.core.budget.cache_bytes())
     }
 
     /// A model that is in use stays loaded, and then costs no query.
-    pub async fn model(&self, id: Uuid) -> Result<Arc<Model>> {
-        match self.models.get(&id) {
+    pub async fn get(&self, id: Uuid) -> Result<Arc<Model>> {
+        match self.cache.get(&id) {
             Some(model) => Ok(model),
             None => Box::pin(self.load_model(id)).await,
         }
     }
 
     async fn load_model(&self, id: Uuid) -> Result<Arc<Model>> {
-        self.models.trim();
-        let needed = LOADING_FACTOR * self.store.model_bytes(id).await?;
-        let _memory = self.budget.reserve_for_request(needed).await?;
-        let _loading = self.loading_model.lock().await;
-        if let Some(model) = self.models.get(&id) {
+        self.cache.trim();
+        let needed = LOADING_FACTOR * self.core.store.model_bytes(id).await?;
+        let _memory = self.core.budget.reserve_for_request(needed).await?;
+        let _loading = self.loading.lock().await;
+        if let Some(model) = self.cache.get(&id) {
             return Ok(model);
         }
-        let status = self.store.job(id).await?.status;
-        let bytes = self.store.model(id).await?.ok_or_else(|| lacking("model", status))?;
+        let status = self.core.store.job(id).await?.status;
+        let bytes = self.core.store.model(id).await?.ok_or_else(|| lacking("model", status))?;
         let load =
             move || Model::from_bytes(&bytes).map_err(|error| Problem::internal(error.detail));
         let model = blocking(load).await?;
-        let model = self.models.get_or_build(id, || Ok::<_, Problem>(model))?;
-        self.models.trim();
+        let model = self.cache.get_or_build(id, || Ok::<_, Problem>(model))?;
+        self.cache.trim();
         // A deletion during the load found nothing to evict.
-        self.store.job(id).await.inspect_err(|_| self.models.remove(&id))?;
+        self.core.store.job(id).await.inspect_err(|_| self.cache.remove(&id))?;
         Ok(model)
     }
 }
@@ -241,7 +271,7 @@ fn kept_columns(table: &Table, keep: &[String]) -> Result<Vec<(String, Labels)>>
                     table.columns().iter().map(|column| &*column.name),
                 );
                 let detail = format!("no column is named `{name}`{hint}");
-                return Err(Problem::new(422, "unknown_column", detail).at("keep"));
+                return Err(Problem::new(Kind::Invalid, "unknown_column", detail).at("keep"));
             };
             if kept.iter().all(|(earlier, _)| earlier != name) {
                 kept.push((name.to_owned(), table.labels(column)?.into_owned()));
@@ -255,11 +285,20 @@ fn no_dataset(id: Uuid) -> String {
     Problem::not_found("dataset", id).detail
 }
 
-pub(super) fn explain_deleted(problem: Problem) -> Problem {
-    if problem.code != "unknown_dataset" {
-        return problem;
+/// Says why a job has no model or no diagnosis.
+pub(super) fn lacking(what: &str, status: Status) -> Problem {
+    let name = status.as_str();
+    if status.has_ended() {
+        Problem::new(
+            Kind::Conflict,
+            &format!("no_{what}"),
+            format!("the job ended as {name}, with no {what}"),
+        )
+    } else {
+        Problem::new(
+            Kind::Conflict,
+            "job_not_finished",
+            format!("the job is {name}, and has no {what} yet"),
+        )
     }
-    let detail = "a dataset of this job was deleted, so its split cannot be made again; upload the \
-                  rows to score, and name them as `dataset` to `evaluate`";
-    Problem::new(409, "dataset_deleted", detail)
 }

@@ -1,20 +1,19 @@
 //! Gathers what the plot of a job or a study shows.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::Service;
 use super::curves::Side;
+use super::jobs::Jobs;
+use super::studies::Studies;
 use crate::domain::{Document, Problem, Result};
 use crate::plot::{self, Figure, Learning};
 use crate::study::Setup;
 
-impl Service {
-    pub async fn job_figure(&self, id: Uuid, metric: String) -> Result<Figure> {
-        let spec = parsed(Some(&self.store.job(id).await?.spec))?;
-        let diagnosis = parsed(self.store.diagnosis(id).await?.1.as_ref())?;
+impl Jobs {
+    pub async fn figure(&self, id: Uuid, metric: String) -> Result<Figure> {
+        let spec = parsed(Some(&self.core.store.job(id).await?.spec))?;
+        let diagnosis = parsed(self.core.store.diagnosis(id).await?.1.as_ref())?;
         let title = match (spec["name"].as_str(), spec["target"].as_str()) {
             (Some(name), _) => name.to_owned(),
             (None, Some(target)) => format!("Learning to predict {target}"),
@@ -39,15 +38,17 @@ impl Service {
         })
         .await
     }
+}
 
+impl Studies {
     /// Of its jobs so far, if it has not ended.
-    pub async fn study_figure(self: Arc<Self>, id: Uuid) -> Result<Figure> {
-        let study = self.store.study(id).await?;
+    pub async fn figure(&self, id: Uuid) -> Result<Figure> {
+        let study = self.core.store.study(id).await?;
         let result = if study.status.has_ended() {
             parsed(study.result.as_ref())?
         } else {
-            let setup: Setup = serde_json::from_str(self.store.study_setup(id).await?.get())?;
-            let mut members = self.store.members(id, &[]).await?;
+            let setup: Setup = serde_json::from_str(self.core.store.study_setup(id).await?.get())?;
+            let mut members = self.core.store.members(id, &[]).await?;
             members.sort_by_key(|member| member.ordinal);
             parsed(Some(&self.study_result(setup, members).await?))?
         };

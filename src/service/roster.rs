@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::Service;
 use crate::domain::{
-    Heartbeat, Lease, MAX_SLOTS, Page, Problem, Queue, Result, VERSION, Worker, host_name, now,
+    Heartbeat, Kind, Lease, MAX_SLOTS, Page, Problem, Queue, Result, RunningJob, VERSION, Worker,
+    host_name, now,
 };
 
 const MAX_WORKERS: usize = 10_000;
@@ -56,13 +56,14 @@ impl Roster {
     pub fn queue(&self) -> Result<&Queue> {
         self.queue.as_ref().ok_or_else(|| {
             let detail = "this service takes no remote workers: it was started without `--nats`";
-            Problem::new(409, "no_remote_workers", detail)
+            Problem::new(Kind::Conflict, "no_remote_workers", detail)
         })
     }
 
     pub fn beat(&self, id: Uuid, heartbeat: Heartbeat) -> Result<&Queue> {
         let (queue, Heartbeat { name, slots, memory_bytes, runs, .. }) = (self.queue()?, heartbeat);
-        let refusal = |field, detail| Err(Problem::new(422, "out_of_range", detail).at(field));
+        let refusal =
+            |field, detail| Err(Problem::new(Kind::Invalid, "out_of_range", detail).at(field));
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
             let detail =
                 format!("a worker's name is 1 to {MAX_NAME_BYTES} bytes of printable text");
@@ -79,7 +80,7 @@ impl Roster {
         if !remote.contains_key(&id) {
             if remote.len() >= MAX_WORKERS {
                 let detail = format!("this service already has {MAX_WORKERS} workers");
-                return Err(Problem::new(429, "too_many_workers", detail));
+                return Err(Problem::new(Kind::TooMany, "too_many_workers", detail));
             }
             tracing::info!(worker = %id, name, slots, "a worker joined");
         }
@@ -134,25 +135,28 @@ impl Roster {
         });
     }
 
-    fn ack_wait(&self) -> Duration {
-        self.queue.as_ref().map_or(Duration::ZERO, Queue::ack_wait)
-    }
-}
-
-impl Service {
     /// The newest first. The cursor is a worker's id.
-    pub async fn workers(&self, after: Option<Uuid>, limit: usize) -> Result<Page<Worker, Uuid>> {
-        let Roster { local, remote, .. } = &self.roster;
+    pub fn page(
+        &self,
+        running: Vec<(Lease, RunningJob)>,
+        after: Option<Uuid>,
+        limit: usize,
+    ) -> Page<Worker, Uuid> {
+        let Self { local, remote, .. } = self;
         let mut workers: BTreeMap<_, _> =
             remote.lock().iter().map(|(&id, listed)| (id, listed.worker.clone())).collect();
         workers.insert(local.id, Worker { last_seen_at: now(), ..local.clone() });
-        for (lease, job) in self.store.running().await? {
+        for (lease, job) in running {
             if let Some(worker) = workers.get_mut(&lease.worker.unwrap_or(local.id)) {
                 worker.running.push(job);
             }
         }
         let older = workers.into_iter().rev().filter(|&(id, _)| after.is_none_or(|last| id < last));
-        Ok(Page::of(older.take(limit + 1).collect(), limit))
+        Page::of(older.take(limit + 1).collect(), limit)
+    }
+
+    fn ack_wait(&self) -> Duration {
+        self.queue.as_ref().map_or(Duration::ZERO, Queue::ack_wait)
     }
 }
 

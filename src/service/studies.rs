@@ -8,10 +8,11 @@ use futures_util::Stream;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::Service;
-use super::following::CANCEL_WAIT;
+use super::core::Core;
+use super::jobs::Jobs;
+use super::signals::CANCEL_WAIT;
 use crate::domain::{
-    Cursor, Idempotency, Job, Page, Problem, Result, Status, Study, StudyFilter, document,
+    Cursor, Idempotency, Job, Kind, Page, Problem, Result, Status, Study, StudyFilter, document,
 };
 use crate::store::NewStudy;
 use crate::study::{Setup, StudySpec, in_job};
@@ -25,21 +26,24 @@ pub enum StudyEvent {
     End(Box<Study>),
 }
 
-impl Service {
-    pub async fn submit_study(
-        self: Arc<Self>,
-        body: Value,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Study> {
-        if let Some(earlier) = self.store.study_made_under(idempotency.as_ref()).await? {
+#[derive(Clone)]
+pub struct Studies {
+    pub(super) core: Arc<Core>,
+    pub(super) jobs: Jobs,
+}
+
+impl Studies {
+    pub async fn submit(&self, body: Value, idempotency: Option<Idempotency>) -> Result<Study> {
+        if let Some(earlier) = self.core.store.study_made_under(idempotency.as_ref()).await? {
             return Ok(earlier);
         }
         let submit = async {
             let spec = StudySpec::parse(body)?;
             let request = Request::parse(spec.job.clone()).map_err(|error| in_job(error.into()))?;
-            let sources = self.sources(&request.datasets()).await.map_err(in_job)?;
-            let budget = self.budget.clone();
+            let sources = self.jobs.datasets.sources(&request.datasets()).await.map_err(in_job)?;
+            let budget = self.core.budget.clone();
             let (setup, plan) = self
+                .core
                 .compute(sources.splitting_bytes(), move |_| {
                     Setup::new(spec, &|body| {
                         let plan = fitwell_engine::plan(&Request::parse(body)?, &sources)?;
@@ -55,7 +59,7 @@ impl Service {
                 time_limit_s: setup.time_limit_s(),
                 idempotency: idempotency.as_ref(),
             };
-            self.store.insert_study(new, self.settings.max_queued_jobs).await
+            self.core.store.insert_study(new, self.core.settings.max_queued_jobs).await
         };
         let (study, is_new) = submit.await.map_err(|problem| problem.titled("Invalid study"))?;
         if is_new {
@@ -65,40 +69,43 @@ impl Service {
     }
 
     /// The study as soon as it has ended, or as it is after `wait`.
-    pub async fn study(&self, id: Uuid, wait: Duration) -> Result<Study> {
-        self.wait_for(id, wait, || self.store.study(id), |study| study.status).await
+    pub async fn get(&self, id: Uuid, wait: Duration) -> Result<Study> {
+        self.core
+            .signals
+            .wait_for(id, wait, || self.core.store.study(id), |study| study.status)
+            .await
     }
 
-    pub async fn studies(
+    pub async fn list(
         &self,
         filter: &StudyFilter,
         after: Option<Cursor>,
         limit: usize,
     ) -> Result<Page<Study, Cursor>> {
-        self.store.studies(filter, after, limit).await
+        self.core.store.studies(filter, after, limit).await
     }
 
     /// Each job that ends after the first `after`, then the ended study. It breaks off if the study
     /// is deleted or the service stops.
-    pub async fn study_events(
-        self: Arc<Self>,
+    pub async fn events(
+        &self,
         id: Uuid,
         after: u32,
-    ) -> Result<impl Stream<Item = Result<StudyEvent>>> {
-        self.store.study(id).await?;
-        let read =
-            move |service: Arc<Self>, after| async move { service.ended_jobs(id, after).await };
+    ) -> Result<impl Stream<Item = Result<StudyEvent>> + use<>> {
+        self.core.store.study(id).await?;
+        let studies = self.clone();
+        let read = move |after| studies.clone().ended_jobs(id, after);
         let number = |event: &StudyEvent| match event {
             StudyEvent::Job { n_ended, .. } => Some(*n_ended),
             StudyEvent::End(_) => None,
         };
-        Ok(self.follow(id, after, read, number))
+        Ok(self.core.signals.follow(id, after, read, number))
     }
 
-    async fn ended_jobs(&self, id: Uuid, after: u32) -> Result<Vec<StudyEvent>> {
+    async fn ended_jobs(self, id: Uuid, after: u32) -> Result<Vec<StudyEvent>> {
         // Read first: once it has ended, so have all its jobs.
-        let study = self.store.study(id).await?;
-        let jobs = self.store.ended_jobs_of(id, after).await?;
+        let study = self.core.store.study(id).await?;
+        let jobs = self.core.store.ended_jobs_of(id, after).await?;
         if jobs.is_empty() && study.status.has_ended() {
             return Ok(vec![StudyEvent::End(Box::new(study))]);
         }
@@ -106,23 +113,28 @@ impl Service {
         Ok((after.saturating_add(1)..=u32::MAX).zip(jobs).map(event).collect())
     }
 
-    pub async fn cancel_study(&self, id: Uuid) -> Result<Study> {
-        let (status, jobs) = self.store.cancel_study(id).await?;
+    pub async fn cancel(&self, id: Uuid) -> Result<Study> {
+        let (status, jobs) = self.core.store.cancel_study(id).await?;
         if matches!(status, Status::Succeeded | Status::Failed) {
             let detail = format!("the study has already {}", status.as_str());
-            return Err(Problem::new(409, "study_finished", detail));
+            return Err(Problem::new(Kind::Conflict, "study_finished", detail));
         }
         for (job, status) in jobs.into_iter().filter(|(_, status)| status.has_ended()) {
-            self.job_ended(job, status);
+            self.core.signals.job_ended(job, status);
         }
-        self.job_cancelled.notify_one();
-        self.watchers.notify(id);
-        self.study(id, CANCEL_WAIT).await
+        self.core.signals.job_cancelled.notify_one();
+        self.core.signals.watchers.notify(id);
+        self.get(id, CANCEL_WAIT).await
     }
 
-    pub async fn delete_study(&self, id: Uuid) -> Result<()> {
-        self.store.delete_study(id).await?.into_iter().for_each(|job| self.job_deleted(job));
-        self.watchers.notify(id);
+    pub async fn delete(&self, id: Uuid) -> Result<()> {
+        self.core
+            .store
+            .delete_study(id)
+            .await?
+            .into_iter()
+            .for_each(|job| self.jobs.job_deleted(job));
+        self.core.signals.watchers.notify(id);
         Ok(())
     }
 }

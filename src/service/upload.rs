@@ -9,14 +9,14 @@ use tempfile::TempPath;
 use tokio::io::AsyncWriteExt;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::core::{Core, blocking};
 use super::memory::Reservation;
-use super::{Service, blocking};
-use crate::domain::{Problem, Result, size};
+use crate::domain::{Kind, Problem, Result, size};
 use crate::store::Files;
 
 const BUFFER_BYTES: usize = 1 << 20;
 /// Reading takes about this many times the size of the typed columns, since typing one copies it.
-const MEMORY_PER_TABLE_BYTE: u64 = 2;
+const MEMORY_PER_TABLE_BYTE: f64 = 5.0 / 3.0;
 /// And the pieces of the file that are being parsed take this many times its size, up to a limit.
 const BUFFERS_PER_FILE_BYTE: u64 = 6;
 const MAX_BUFFERS_BYTES: u64 = 16 << 20;
@@ -42,7 +42,7 @@ impl Allowance {
 
 impl Room for Allowance {
     fn allows(&self, table_bytes: u64) -> bool {
-        self.grow_to(self.buffers_bytes + MEMORY_PER_TABLE_BYTE * table_bytes)
+        self.grow_to(self.buffers_bytes + (MEMORY_PER_TABLE_BYTE * table_bytes as f64) as u64)
     }
 }
 
@@ -69,7 +69,7 @@ enum Content {
     File(Arc<TempPath>),
 }
 
-impl Service {
+impl Core {
     pub fn spool(&self) -> Spool {
         Spool {
             files: self.store.files().clone(),
@@ -96,7 +96,7 @@ impl Service {
         let max_bytes = self.budget.max_request_bytes();
         let buffers_bytes =
             (BUFFERS_PER_FILE_BYTE * upload.n_bytes).min(MAX_BUFFERS_BYTES).min(max_bytes / 2);
-        let table_bytes = (max_bytes - buffers_bytes) / MEMORY_PER_TABLE_BYTE;
+        let table_bytes = ((max_bytes - buffers_bytes) as f64 / MEMORY_PER_TABLE_BYTE) as u64;
         let (mut wanted, mut input) = (buffers_bytes, (upload, options, more_bytes, then));
         loop {
             let memory = self.budget.reserve_for_request(wanted).await?;
@@ -139,7 +139,7 @@ fn answer_too_large(n_rows: usize, needed: u64, limit: u64) -> Problem {
     let detail = format!(
         "the answer for {n_rows} rows needs about {needed} of memory, and the limit is {limit}; send fewer rows at a time"
     );
-    Problem::new(413, "table_too_large", detail)
+    Problem::new(Kind::TooLarge, "table_too_large", detail)
 }
 
 impl Spool {
@@ -151,7 +151,7 @@ impl Spool {
             "the file is over this service's limit of {}, which its `--max-upload` sets",
             size(self.max_bytes)
         );
-        Err(Problem::new(413, "upload_too_large", detail))
+        Err(Problem::new(Kind::TooLarge, "upload_too_large", detail))
     }
 
     pub async fn push(&mut self, chunk: &[u8]) -> Result<()> {

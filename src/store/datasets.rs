@@ -11,7 +11,9 @@ use uuid::Uuid;
 use super::files::NewFile;
 use super::seal::{parsed, sealed};
 use super::{Durability, Store, Write, same_request};
-use crate::domain::{Cursor, Dataset, Document, IMAGES, Idempotency, Page, Problem, Result, now};
+use crate::domain::{
+    Cursor, Dataset, Document, IMAGES, Idempotency, Kind, Page, Problem, Result, now,
+};
 
 pub struct NewDataset {
     pub name: Option<String>,
@@ -101,7 +103,7 @@ impl Store {
             if let Some((kind, user)) = user {
                 let detail =
                     format!("{kind} {user} still needs this dataset; wait for it or cancel it");
-                return Err(Problem::new(409, "dataset_in_use", detail));
+                return Err(Problem::new(Kind::Conflict, "dataset_in_use", detail));
             }
             let delete = sqlx::query_scalar("DELETE FROM datasets WHERE id = ? RETURNING file");
             let file = delete.bind(id).fetch_optional(write.sql()).await?;

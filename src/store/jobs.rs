@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::seal::{optional_parsed, parsed, sealed_json};
 use super::{Durability, Store, Write, same_request, variant};
 use crate::domain::{
-    Cursor, Document, Hurdle, Idempotency, Job, JobFilter, Page, Phase, Problem, Progress, Result,
-    Sort, Status, now,
+    Cursor, Document, Hurdle, Idempotency, Job, JobFilter, Kind, Page, Phase, Problem, Progress,
+    Result, Sort, Status, now,
 };
 
 /// All that [`job`] reads. Of the diagnosis, which is large, that is only the verdict.
@@ -104,7 +104,7 @@ impl Store {
             if let Some::<Uuid>(study) = query.bind(id).fetch_optional(write.sql()).await? {
                 let detail =
                     format!("study {study} still needs this job; wait for it or cancel it");
-                return Err(Problem::new(409, "job_in_use", detail));
+                return Err(Problem::new(Kind::Conflict, "job_in_use", detail));
             }
             let delete = sqlx::query("DELETE FROM jobs WHERE id = ? RETURNING 1").bind(id);
             found(delete.fetch_optional(write.sql()).await?, id)?;
@@ -135,7 +135,7 @@ impl Write {
         let n_queued: u64 = count.fetch_one(self.sql()).await?;
         if n_queued >= max_queued {
             let detail = format!("the queue is at its limit of {max_queued} jobs; try again later");
-            return Err(Problem::new(429, "queue_full", detail));
+            return Err(Problem::new(Kind::TooMany, "queue_full", detail));
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ use sqlx::{ConnectOptions, Row, Sqlite, SqliteConnection, SqlitePool, Transactio
 pub use studies::NewStudy;
 use uuid::Uuid;
 
-use crate::domain::{Document, Idempotency, Job, Page, Problem, Result};
+use crate::domain::{Document, Idempotency, Job, Kind, Page, Problem, Result};
 use check::Soundness;
 use files::NewFile;
 use recent::{Commits, Recent};
@@ -239,7 +239,7 @@ fn same_request(row: Option<SqliteRow>, idempotency: &Idempotency) -> Result<Opt
     match row {
         Some(row) if row.try_get::<&str, _>("fingerprint")? != idempotency.fingerprint => {
             let detail = "this `Idempotency-Key` was already used for a different request";
-            Err(Problem::new(422, "idempotency_key_reused", detail).at("Idempotency-Key"))
+            Err(Problem::new(Kind::Invalid, "idempotency_key_reused", detail).at("Idempotency-Key"))
         }
         row => Ok(row),
     }

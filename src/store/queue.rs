@@ -13,7 +13,7 @@ use super::seal::{parsed, sealed};
 use super::{Durability, Store, Write};
 use crate::domain::wire::invalid_report;
 use crate::domain::{
-    Claim, Directive, Ending, Lease, Outcome, Problem, Report, Result, Status, now,
+    Claim, Directive, Ending, Kind, Lease, Outcome, Problem, Report, Result, Status, now,
 };
 
 /// Reruns, each alone and with no progress, that a job may end in a crash before it fails. A crash
@@ -355,7 +355,7 @@ impl Write {
             "{story}, which made no progress; the usual cause is too little memory, so try a \
              smaller `model.hidden` or `optimizer.batch_size`"
         );
-        let error = serde_json::to_string(&Problem::new(500, "crashed", detail))?;
+        let error = serde_json::to_string(&Problem::new(Kind::Internal, "crashed", detail))?;
         self.end_job(job, Status::Failed, [None, None, Some(&error)]).await?;
         Ok(Status::Failed)
     }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::seal::{optional_parsed, parsed, sealed, sealed_json};
 use super::{Durability, Store, Write, same_request, variant};
 use crate::domain::{
-    Cursor, Document, Idempotency, Page, Phase, Problem, Result, Status, Study, StudyFilter,
+    Cursor, Document, Idempotency, Kind, Page, Phase, Problem, Result, Status, Study, StudyFilter,
     StudyProgress, now,
 };
 
@@ -52,7 +52,7 @@ impl Store {
         let count = "SELECT count(*) FROM studies WHERE status IN ('queued', 'running')";
         if sqlx::query_scalar::<_, u64>(count).fetch_one(write.sql()).await? >= MAX_UNFINISHED {
             let detail = format!("{MAX_UNFINISHED} studies are unfinished; try again later");
-            return Err(Problem::new(429, "queue_full", detail));
+            return Err(Problem::new(Kind::TooMany, "queue_full", detail));
         }
         let (id, datasets) = (Uuid::now_v7(), new.plan.spec.datasets());
         write.check_datasets(&datasets).await?;

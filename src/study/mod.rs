@@ -14,14 +14,14 @@ mod space;
 mod statistics;
 mod sweep;
 
-use fitwell_engine::spec::{LambdaScale, set_at};
+use fitwell_engine::spec::set_at;
 use fitwell_engine::{Plan, Record, Spec};
 pub use request::{Design, StudySpec};
 pub use results::{StudyResult, rival_of};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::domain::{Member, Problem, Proposal, Result, Status};
+use crate::domain::{Kind, Member, Problem, Proposal, Result, Status};
 
 /// Makes every check that a job body must pass.
 pub type Planner<'a> = &'a dyn Fn(Value) -> Result<Plan>;
@@ -141,8 +141,7 @@ impl Base {
     }
 
     fn require_validation(&self) -> Result<()> {
-        let split = &self.spec.split;
-        if split.validation > 0.0 || split.validation_dataset.is_some() || split.fold.is_some() {
+        if self.spec.has_validation() {
             return Ok(());
         }
         let detail = "this study compares validation losses, so its job needs validation rows";
@@ -160,10 +159,7 @@ impl Base {
 
     /// A λ under `scale: "mean"`, in the job's own convention.
     fn in_own_scale(&self, lambda: f64) -> f64 {
-        match self.spec.regularization.scale {
-            LambdaScale::Mean => lambda,
-            LambdaScale::Sum => rounded(lambda * self.train_rows as f64),
-        }
+        rounded(lambda * self.spec.regularization.scale.factor(self.train_rows))
     }
 }
 
@@ -179,12 +175,12 @@ fn rounded(value: f64) -> f64 {
 }
 
 fn refusal(code: &str, field: &str, detail: impl Into<String>) -> Problem {
-    Problem::new(422, code, detail).at(field)
+    Problem::new(Kind::Invalid, code, detail).at(field)
 }
 
 /// Says that the fault is in the study's `job`.
 pub fn in_job(problem: Problem) -> Problem {
-    if problem.status != 422 {
+    if problem.kind != Kind::Invalid {
         return problem;
     }
     let field = problem.field.as_ref().map_or("job".to_owned(), |field| format!("job.{field}"));
@@ -193,9 +189,9 @@ pub fn in_job(problem: Problem) -> Problem {
 
 /// Plans one of the study's jobs, and blames `field` of the study if it is refused.
 fn try_out(plan: Planner, proposal: Proposal, field: &str) -> Result<Plan> {
-    plan(proposal.body).map_err(|problem| match problem.status {
-        422 if problem.code == "unknown_field" => problem.at(field),
-        422 => {
+    plan(proposal.body).map_err(|problem| match problem.kind {
+        Kind::Invalid if problem.code == "unknown_field" => problem.at(field),
+        Kind::Invalid => {
             let detail = format!("with {}: {problem}", Value::Object(proposal.changes));
             refusal(&problem.code, field, detail)
         }

@@ -15,7 +15,7 @@ use super::search::Search;
 use super::size_curve::SizeCurve;
 use super::sweep::Sweep;
 use super::{Method, refusal};
-use crate::domain::{Problem, Result, StudyKind};
+use crate::domain::{Kind, Problem, Result, StudyKind};
 
 /// Changing one of these changes the rows or the loss, so the jobs could not be compared.
 const DEFINE_THE_PROBLEM: [&str; 6] =
@@ -72,7 +72,7 @@ impl Design {
 impl StudySpec {
     pub fn parse(body: Value) -> Result<Self> {
         let Value::Object(mut given) = body else {
-            return Err(Problem::new(422, "invalid_value", "a study is a JSON object"));
+            return Err(Problem::new(Kind::Invalid, "invalid_value", "a study is a JSON object"));
         };
         let mut required = |field: &str| {
             let missing = || refusal("missing_field", field, format!("`{field}` is required"));

@@ -34,6 +34,7 @@ pub struct Search {
     #[schema(value_type = Option<std::collections::BTreeMap<String, Dimension>>)]
     space: Option<Space>,
     /// Up to 1,000. By default 30, or with a time limit as many as fit.
+    #[schema(default = json!(DEFAULT_TRIALS))]
     trials: Option<u32>,
     /// By the clock, from the start of the first trial.
     time_limit_s: Option<f64>,

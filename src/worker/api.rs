@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::client::http_client;
-use crate::domain::{Lease, Problem, Result, VERSION, VERSION_HEADER};
+use crate::domain::{Kind, Lease, Problem, Result, VERSION, VERSION_HEADER};
 use crate::run::Outage;
 
 pub struct Api {
@@ -75,24 +75,27 @@ impl Api {
         }
         let Ok(problem) = serde_json::from_slice::<Problem>(&self.bytes(response).await?) else {
             // A proxy answers with all sorts of statuses while the service behind it restarts.
-            return Err(match status.as_u16() {
-                413 => {
+            return Err(match status {
+                reqwest::StatusCode::PAYLOAD_TOO_LARGE => {
                     let detail =
                         "a proxy before the service refused the worker's upload as too large";
-                    Problem::new(413, "body_too_large", detail)
+                    Problem::new(Kind::TooLarge, "body_too_large", detail)
                 }
                 _ => self.trouble(format!("the answer, {status}, is not fitwell's")),
             });
         };
         let server = &self.server;
-        Err(match (problem.status, problem.code.as_str()) {
-            (401, _) => self.give_up(format!(
+        Err(match (problem.kind, problem.code.as_str()) {
+            (Kind::Unauthorized, _) => self.give_up(format!(
                 "{server} refuses this worker's token; give it the service's own, as FITWELL_TOKEN"
             )),
-            (403, _) | (_, "version_mismatch" | "no_remote_workers" | "unknown_route") => {
+            (Kind::Forbidden, _)
+            | (_, "version_mismatch" | "no_remote_workers" | "unknown_route") => {
                 self.give_up(format!("{server} refuses this worker: {problem}"))
             }
-            (408 | 429 | 503 | 507, _) | (_, "incomplete_body") => self.trouble(problem.detail),
+            (kind, code) if kind.is_transient() || code == "incomplete_body" => {
+                self.trouble(problem.detail)
+            }
             _ => problem,
         })
     }
@@ -105,14 +108,14 @@ impl Api {
     pub fn trouble(&self, cause: String) -> Problem {
         let cause = format!("{}: {cause}", self.server);
         self.outage.begin(&cause);
-        Problem::new(503, "unreachable", cause)
+        Problem::new(Kind::Unavailable, "unreachable", cause)
     }
 
     /// For what is this worker's fault, and no job's. The worker stops, and its runs wait until it has.
     pub fn give_up(&self, cause: String) -> Problem {
         self.fault.set(cause.clone()).ok();
         self.faulted.cancel();
-        Problem::new(503, "stopping", cause)
+        Problem::new(Kind::Unavailable, "stopping", cause)
     }
 
     /// Waits until the worker cannot go on, and says why.

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::api::{Api, leased};
 use super::tables::Tables;
 use crate::domain::{
-    Award, Bid, Claim, Directive, Heartbeat, Lease, Orders, Outcome, Problem, Queue, Report,
+    Award, Bid, Claim, Directive, Heartbeat, Kind, Lease, Orders, Outcome, Problem, Queue, Report,
     Result, Run, size,
 };
 use crate::nats::{Delivery, Inbox};
@@ -203,7 +203,7 @@ impl Coordinator for Remote {
                 self.name,
                 size(self.memory_bytes)
             );
-            return Err(Problem::new(422, "out_of_memory", detail).at("model.hidden"));
+            return Err(Problem::new(Kind::Invalid, "out_of_memory", detail).at("model.hidden"));
         }
         let api = &self.api;
         let sources = open_sources(&spec.datasets(), |id| self.tables.get(api, id)).await?;

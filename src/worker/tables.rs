@@ -18,7 +18,7 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::api::Api;
-use crate::domain::{Digest, Problem, Result, size};
+use crate::domain::{Digest, Kind, Problem, Result, size};
 
 /// Also of a download under way, so that one which a crash cut off is evicted like any other file.
 const SUFFIX: &str = ".table";
@@ -143,7 +143,7 @@ impl Tables {
         if Digest::new(&hash, n_received) != *digest {
             let detail =
                 format!("the table of dataset {dataset} no longer has its hash; upload it again");
-            return Err(Problem::new(500, DAMAGED, detail));
+            return Err(Problem::new(Kind::Internal, DAMAGED, detail));
         }
         tracing::info!(%dataset, n_bytes, "downloaded a table");
 

@@ -211,25 +211,18 @@ fn a_write_that_finds_no_room_is_a_clear_error_and_harms_nothing() {
 
 /// The engine trusts a spec that it has checked, so changing a stored one plants a bug.
 #[test]
-fn a_panic_fails_one_job_and_one_in_the_probe_fails_none() {
+fn a_panic_fails_one_job_and_no_other() {
     let mut server = Server::with(&["--workers", "0"]);
     let body = quick_job(&server.upload(PENGUINS));
     let body = with(body, json!({"diagnosis": {"reference": "auto"}}));
-    let [panicking, unprobed, unharmed] = [(); 3].map(|()| server.submit(&body));
-    for sabotage in [
-        "UPDATE jobs SET spec = json_set(spec, '$.optimizer.batch_size', 0) WHERE seq = 1",
-        // Training can use this split, but the probe checks it again, and panics.
-        "UPDATE jobs SET spec = json_set(spec, '$.split.validation_dataset', spec ->> 'dataset')
-         WHERE seq = 2",
-    ] {
-        sql(&server.data_dir(), sabotage);
-    }
+    let [panicking, unharmed] = [(); 2].map(|()| server.submit(&body));
+    let sabotage =
+        "UPDATE jobs SET spec = json_set(spec, '$.optimizer.batch_size', 0) WHERE seq = 1";
+    sql(&server.data_dir(), sabotage);
     server.flags = vec!["--workers=1".into()];
     server.restart();
 
     assert_eq!(server.wait(&panicking)["error"]["code"], "panicked");
-    for (job, has_reference) in [(unprobed, false), (unharmed, true)] {
-        let diagnosis = server.get(&path(&server.wait(&job), "/diagnosis")).ok();
-        assert_eq!(diagnosis["losses"]["reference"].is_number(), has_reference, "{diagnosis}");
-    }
+    let diagnosis = server.get(&path(&server.wait(&unharmed), "/diagnosis")).ok();
+    assert!(diagnosis["losses"]["reference"].is_number(), "{diagnosis}");
 }

@@ -184,3 +184,20 @@ fn predicting_ignores_ambiguous_extra_columns_and_echoes_a_feature_as_written() 
         assert_eq!(server.predict(&job, file).problem(422, code)["field"], "rows");
     }
 }
+
+#[test]
+fn skip_connections_let_a_deep_sigmoid_network_learn() {
+    let server = Server::start();
+    let dataset = server.upload(saddle(1500));
+    let train = |hidden: Vec<usize>, residual: bool| {
+        let model = json!({"hidden": hidden, "activation": "sigmoid", "residual": residual});
+        let optimizer = json!({"epochs": 60, "learning_rate": 0.01, "batch_size": 32});
+        let changes =
+            json!({"model": model, "optimizer": optimizer, "diagnosis": {"reference": "none"}});
+        server.train(&plain_job(&dataset, changes))
+    };
+    let [without, skipping] = [false, true]
+        .map(|residual| number(&train(vec![16; 16], residual)["result"]["train"]["loss"]));
+    assert!(skipping < 0.7 * without, "{skipping} against {without}");
+    assert!(detail(&train(vec![16], true)["warnings"], "residual_off").is_some());
+}

@@ -143,3 +143,17 @@ fn a_surname_is_dropped_and_a_town_that_matters_is_not() {
     let loss = |job: &Value| number(&job["result"]["validation"]["loss"]);
     assert!(loss(&server.train(offered)) < loss(&job));
 }
+
+#[test]
+fn a_growing_lambda_never_leads_back_to_overfitting() {
+    let server = Server::start();
+    let job = json!({
+        "dataset": server.upload(include_str!("../../examples/penguins.csv")), "target": "body_mass_g",
+        "preset": "plain", "split": {"validation": 0.3}, "optimizer": {"epochs": 500},
+    });
+    let values = [0.0, 0.01, 0.2, 0.3, 0.4, 1.0];
+    let study = server.study(&json!({"kind": "sweep", "job": job, "values": values}));
+    let verdicts = pluck(&study["result"]["points"], "verdict");
+    assert_eq!([&verdicts[0], &verdicts[5]], ["overfit", "underfit"]);
+    assert!((2..5).all(|point| verdicts[point] != "overfit"), "{verdicts}");
+}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from service import ROOT, binary, serve
 
-PAGES = ["README.md", "docs/cli.md", "docs/python.md", "docs/splits.md"]
+PAGES = ["README.md", "docs/tutorial.md", "docs/cli.md", "docs/python.md", "docs/splits.md"]
 TIMEOUT_S = 300
 SHELL_PRELUDE = """
 set -euo pipefail

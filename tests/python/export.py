@@ -136,6 +136,9 @@ def cases() -> Iterator[Case]:
         yield case(activation, "many", {"preset": "plain", "model": model})
         normalized = {"model": {**model, "batch_norm": True, "ensemble": 2}}
         yield case(f"{activation}, batch norm", "number", normalized, ["BatchNormalization"])
+    for hidden in [[16, 16, 16], [33, 17, 20]]:
+        skipping = {"model": {"hidden": hidden, "residual": True, "batch_norm": hidden[0] == 16}}
+        yield case(f"skip connections, {hidden}", "many", skipping)
     for bins, width in [(2, 16), (3, 4), (64, 8), (255, 16)]:
         model = {"hidden": [24], "embedding_bins": bins, "embedding_width": width}
         yield case(f"{bins} bins of {width}", "number", {"model": model}, ["Unsqueeze"])

@@ -4,11 +4,13 @@
 //! each column is, with the help of `cell`, and makes the `table`.
 
 mod cell;
+mod delimiter;
 mod error;
 mod format;
 mod grid;
 mod infer;
 mod options;
+mod parsed;
 mod table;
 
 use std::path::Path;
@@ -20,18 +22,10 @@ use format::Input;
 pub use format::{Cell, read_clean_rows};
 use options::Settings;
 pub use options::{Format, Limits, ReadOptions, Room};
+pub use parsed::Parsed;
 pub use table::{ColumnProfile, ColumnType, Labels, MISSING, Reading, Table, Values};
 pub use table::{FILE_COLUMN, IMAGE_COLUMN, LABEL_COLUMN, PixelFormat, SPLIT_COLUMN, Span, png};
 pub use table::{is_key_name, is_measure_name};
-
-/// A file as it was understood.
-#[derive(Debug)]
-pub struct Parsed {
-    pub table: Table,
-    /// Everything that was skipped or repaired.
-    pub warnings: Vec<Warning>,
-    pub format: Format,
-}
 
 /// Reads a table from a file of any supported format, which is told from its bytes. A large
 /// compressed file is unpacked into a nameless temporary file beside it.

@@ -10,8 +10,8 @@ use utoipa::{IntoParams, ToSchema};
 use crate::cell::date::DateFormat;
 use crate::cell::number::Decimal;
 use crate::cell::zone::Zone;
+use crate::delimiter::Delimiter;
 use crate::error::quoted;
-use crate::format::Delimiter;
 use crate::{Error, Reading};
 
 /// Overrides of what would be detected.

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use fitwell_dataset::{ColumnType, Reading, Table};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::data::encoder::{find_features, numbers};
+use crate::Warning;
+use crate::base::error::{Error, listed};
+use crate::data::rows::{labelled, pick};
+use crate::data::sources::Sources;
 use crate::data::split::{Parts, split};
 use crate::data::target::{Target, settle_task};
-use crate::data::{Sources, features, labelled, pick};
-use crate::error::listed;
+use crate::features::columns::{find_features, numbers};
+use crate::features::select::select;
 use crate::kernel::Backend;
+use crate::learners::choice::data_shape;
+use crate::loss::kind::Loss;
 use crate::memory::{Memory, Sizes};
-use crate::network::{Architecture, Head, RecordLayout};
-use crate::spec::{
-    Conv, DataShape, EarlyStopping, ModelSettings, Penalty, Precision, Regularization, Request,
-    Spec, digest,
-};
-use crate::survey::Survey;
-use crate::{Error, Warning};
+use crate::spec::{EarlyStopping, Penalty, Precision, Regularization, Request, Spec, digest};
+use crate::survey::structure::Survey;
 
 /// A class with fewer rows than this cannot be on every side of a split.
 const RARE_CLASS_ROWS: usize = 5;
@@ -47,28 +47,8 @@ pub fn plan(request: &Request, sources: &Sources) -> Result<Plan, Error> {
     let survey = Survey::of(&draft, table, &labels)?;
     let request = &survey.complete(request, &draft, table, &labels, &mut warnings)?;
     let draft = Spec { task: draft.task, ..request.draft.clone() };
-    plan_settled(request, draft, sources, &target, &labels, survey.has_structure(), warnings)
-}
-
-/// The spec of a request whose task and split come from one that was planned.
-pub(crate) fn resolve(request: &Request, sources: &Sources) -> Result<Spec, Error> {
-    let target = Target::new(&request.draft, sources)?;
-    let labels = target.labels(&sources.main, "target")?.values;
-    Ok(plan_settled(request, request.draft.clone(), sources, &target, &labels, false, Vec::new())?
-        .spec)
-}
-
-fn plan_settled(
-    request: &Request,
-    draft: Spec,
-    sources: &Sources,
-    target: &Target,
-    labels: &[f64],
-    has_structure: bool,
-    mut warnings: Vec<Warning>,
-) -> Result<Plan, Error> {
-    let table = &*sources.main;
-    let selected = features::select(&draft, table, &mut warnings)?;
+    let (target, labels) = (&target, &labels[..]);
+    let selected = select(&draft, table, &mut warnings)?;
     let mut rows = table.rows();
     for (field, upload) in sources.with_fields() {
         let labelled_rows = check_upload(field, upload, target, &selected, &mut warnings)?;
@@ -76,8 +56,6 @@ fn plan_settled(
     }
 
     let mut parts = split(&draft, table, labels, &mut warnings)?;
-    let numbers =
-        selected.iter().filter(|(_, reading)| reading.kind != ColumnType::Category).count();
     let mut train_rows = parts.train.len();
     if !draft.has_validation() && request.allows_pilot() {
         // The recipe is the pilot's, or its best epoch would be that of another job.
@@ -85,22 +63,21 @@ fn plan_settled(
         train_rows =
             split(&pilot, table, labels, &mut Vec::new()).map_or(train_rows, |own| own.train.len());
     }
-    let shape = DataShape { train_rows, numbers, image_work: image_work(&draft) };
+    let shape = data_shape(&draft, selected.iter().map(|(_, reading)| reading), train_rows);
     let mut spec = request.resolve(&draft, &shape)?;
     if spec.stops_on_train_dev() != draft.stops_on_train_dev() {
         parts = split(&spec, table, labels, &mut Vec::new())?;
     }
     spec.check_for_task()?;
     check_labels(&mut spec, target, labels, &parts, &mut warnings)?;
-    drop_what_cannot_apply(&mut spec, request, target, &mut warnings);
+    drop_what_cannot_apply(&mut spec, request, &mut warnings);
 
-    let default = spec.probe_key().map(|_| spec.probe_request());
-    let default = default.map(|request| request.resolve(&request.draft, &shape)).transpose()?;
-    let has_other_splits = has_structure || spec.split.group.is_some();
+    let default = spec.probe_key().map(|_| spec.tuned_twin(&shape));
+    let has_other_splits = survey.has_structure() || spec.split.group.is_some();
     let sizes = Sizes {
         table,
         selected: &selected,
-        head: target.head(),
+        loss_fn: target.loss(),
         n_rows: rows,
         parts: &parts,
         has_other_splits,
@@ -128,18 +105,6 @@ fn plan_settled(
         train_rows: parts.train.len(),
         spec,
         warnings,
-    })
-}
-
-/// The multiply-adds that take an image through `tuned`'s convolutions; 0 for a table.
-fn image_work(spec: &Spec) -> usize {
-    spec.features.image_shape.map_or(0, |shape| {
-        let model = ModelSettings {
-            conv: Conv::stack_for(shape),
-            hidden: Vec::new(),
-            ..spec.model.clone()
-        };
-        Architecture::new(&model, RecordLayout::of_images(shape), Head::Binary).work_per_row()
     })
 }
 
@@ -221,30 +186,22 @@ fn check_labels(
         warnings.push(Warning::new("classes_not_in_training", detail));
     }
 
-    let positive = match (&spec.positive_class, target.head()) {
-        (Some(name), Head::Binary) => target.find_class("positive_class", name)?,
-        // Counted over the whole file, so that every fold and seed speaks of the same class.
-        (None, Head::Binary) => {
-            target.affirmative_class().unwrap_or(usize::from(in_all[1] <= in_all[0]))
+    spec.positive_class = match (&spec.positive_class, target.loss()) {
+        (Some(name), Loss::Binary) => {
+            Some(target.classes[target.find_class("positive_class", name)?].clone())
         }
-        (None, _) => return Ok(()),
+        (None, _) => target.default_positive(labels),
         (Some(_), _) => {
             let detail =
                 format!("this setting needs two classes, but there are {}", target.classes.len());
             return Err(Error::at("positive_class", "conflicting_settings", detail));
         }
     };
-    spec.positive_class = Some(target.classes[positive].clone());
     Ok(())
 }
 
 /// Makes the spec say what will really happen.
-fn drop_what_cannot_apply(
-    spec: &mut Spec,
-    request: &Request,
-    target: &Target,
-    warnings: &mut Vec<Warning>,
-) {
+fn drop_what_cannot_apply(spec: &mut Spec, request: &Request, warnings: &mut Vec<Warning>) {
     if !spec.has_validation() && !request.allows_pilot() {
         if spec.early_stopping.rule().is_some() && request.gives("early_stopping") {
             let detail =
@@ -266,13 +223,11 @@ fn drop_what_cannot_apply(
         let detail = "`l1_ratio` counts only under `\"penalty\": \"elastic_net\"`.";
         warnings.push(Warning::new("l1_ratio_off", detail));
     }
-    spec.calibration &= match target.head() {
-        // A fold's validation rows are its result, so nothing may be fitted to them.
-        Head::Regression => {
-            spec.has_validation() && spec.split.time.is_some() && spec.split.fold.is_none()
-        }
-        _ => spec.has_validation() || spec.needs_pilot(),
-    };
+    if spec.model.residual && spec.model.hidden.len() < 2 {
+        let detail = "A skip connection goes round a hidden layer that follows another, and this model has none.";
+        warnings.push(Warning::new("residual_off", detail));
+    }
+    spec.calibration &= spec.can_calibrate();
     if spec.compute_precision == Precision::Bf16 && Backend::bf16().is_none() {
         warnings.push(Warning::new(
             "no_bf16",

@@ -2,10 +2,12 @@
 
 use fitwell_dataset::png;
 
-use crate::data::{Sources, prepare};
-use crate::network::Mixup;
-use crate::random::{Key, Purpose};
-use crate::{Error, Spec};
+use crate::base::error::Error;
+use crate::base::random::{Key, Purpose};
+use crate::data::prepared::prepare;
+use crate::data::sources::Sources;
+use crate::features::augment::Mixup;
+use crate::spec::Spec;
 
 /// The grey lines between the images.
 const GAP: usize = 2;
@@ -32,7 +34,7 @@ pub fn augmented_sheet(
     let (mut pixels, mut other) = (vec![0.0; input.bytes()], vec![0.0; input.bytes()]);
     for (line, &row) in rows.iter().enumerate() {
         for draw in 0..=draws {
-            let (bytes, key) = (data.records.bytes_of(row), key.with(line).with(draw));
+            let (bytes, key) = (data.encoded.bytes_of(row), key.with(line).with(draw));
             if draw == 0 {
                 input.scale(bytes, &mut pixels);
             } else {
@@ -41,7 +43,7 @@ pub fn augmented_sheet(
             if draw > 0 && spec.augmentation.mixup > 0.0 {
                 let partner = rows[(line + draw) % rows.len()];
                 input.draw(
-                    data.records.bytes_of(partner),
+                    data.encoded.bytes_of(partner),
                     &spec.augmentation,
                     key.with(1),
                     &mut other,

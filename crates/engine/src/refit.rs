@@ -3,15 +3,38 @@
 
 use std::sync::Arc;
 
-use crate::data::{Sources, prepare};
+use crate::base::error::Error;
+use crate::base::interrupt::Interrupt;
+use crate::data::prepared::prepare;
+use crate::data::sources::Sources;
+use crate::learners::traits::Parallelism;
+use crate::model::entities::EntityEffects;
 use crate::score::calibration::Calibration;
 use crate::spec::{EarlyStopping, Spec};
-use crate::{Error, Interrupt, StoppedBy, Trainer};
+use crate::train::epoch::StoppedBy;
+use crate::train::trained::Trained;
+use crate::train::trainer::Trainer;
 
 pub struct Pilot {
     /// The refit, with the epochs that the pilot found.
     pub spec: Spec,
     pub(crate) calibration: Calibration,
+}
+
+impl Trained {
+    /// Adds what a model needs before it is stored and used, and what no score in `result` depends on:
+    /// a refit's calibration, and the effects of the training entities.
+    pub fn completed(mut self, pilot: Option<Pilot>, threads: usize) -> Self {
+        let (model, data) = (&mut self.model, &self.evidence.data);
+        if let Some(pilot) = pilot {
+            model.calibration = pilot.calibration;
+        }
+        let outputs =
+            || model.predictor.outputs(&data.encoded, &data.train.rows, Parallelism::Own(threads));
+        model.entities =
+            EntityEffects::fit(data, &model.scorer, outputs, model.calibration.temperature);
+        self
+    }
 }
 
 /// `None` if `spec` needs none, if its rows are too few for one, or if it was interrupted within its

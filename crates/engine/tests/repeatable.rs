@@ -77,8 +77,9 @@ fn any_number_of_threads_and_any_checkpoint_give_the_same_bits() {
         let (spec, data) = prepared(1500, job.clone());
         let alone = run(&spec, &data, [1; EPOCHS], |trainer| trainer);
         assert!(alone == run(&spec, &data, [2, 5, 1, 3], |trainer| trainer), "threads: {job}");
-        let resumed =
-            |trainer: Trainer| Trainer::resume(&spec, data.clone(), &trainer.checkpoint()).unwrap();
+        let resumed = |mut trainer: Trainer| {
+            Trainer::resume(&spec, data.clone(), &trainer.checkpoint()).unwrap()
+        };
         assert!(alone == run(&spec, &data, [1; EPOCHS], resumed), "checkpoints: {job}");
         assert!(
             alone != run(&Spec { seed: 1, ..spec.clone() }, &data, [1; EPOCHS], |trainer| trainer),

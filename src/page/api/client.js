@@ -87,3 +87,16 @@ export const getFile = (path, call) =>
 
 /** @param {string} path */
 export const remove = (path) => send(path, { method: "DELETE" }, async () => {});
+
+/** @type {Promise<Json> | undefined} */
+let schemas;
+
+/**
+ * A kind of study's settings as the API describes them, each with its `default`. Empty if that fails.
+ * @type {(kind: string) => Promise<Json>}
+ */
+export async function studyDefaults(kind) {
+  schemas ??= get("/../openapi.json").then(({ components }) => components.schemas);
+  const name = kind.replace(/(?:^|_)(.)/g, (_, letter) => letter.toUpperCase());
+  return (await schemas.catch(() => (schemas = undefined)))?.[name]?.properties ?? {};
+}

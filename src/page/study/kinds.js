@@ -7,7 +7,8 @@ import { count, figure, inSentence, percent, setting, words } from "../ui/format
 /**
  * @typedef {object} Kind
  * @property {string} question
- * @property {[name: string, label: string, usual: string, isList?: boolean][]} options
+ * @property {[name: string, label: string, usual?: string, isList?: boolean][]} options
+ *   `usual` is for a default that is no one value.
  * @property {(result: Json, spec: Json) => string | null} answer
  * @property {string} [members] The field of the result that lists its jobs.
  * @property {(spec: Json) => [title: string, cell: (member: Json, index: number) => string][]} [columns]
@@ -37,7 +38,7 @@ export const KINDS = {
   sweep: {
     question: "Which λ, or other setting, is best?",
     options: [
-      ["parameter", "Setting", "regularization.lambda"],
+      ["parameter", "Setting"],
       ["values", "Values", "A grid, for λ", true],
     ],
     answer(result, spec) {
@@ -51,7 +52,7 @@ export const KINDS = {
   },
   size_curve: {
     question: "Would more rows help?",
-    options: [["fractions", "Shares of the training rows", "From 0.05 to 1", true]],
+    options: [["fractions", "Shares of the training rows", "A range, up to 1", true]],
     answer(result, spec) {
       const { points, forecast } = result;
       if (!forecast) return null;
@@ -75,7 +76,7 @@ export const KINDS = {
   },
   cross_validation: {
     question: "How much does the score depend on the split?",
-    options: [["folds", "Folds", "5"]],
+    options: [["folds", "Folds"]],
     answer(result, spec) {
       if (!result.mean) return null;
       const [loss, of] = spoken(result, spec, result.mean);
@@ -86,7 +87,7 @@ export const KINDS = {
   },
   bias_variance: {
     question: "How much of the loss is the luck of the rows?",
-    options: [["rounds", "Refits", "30"]],
+    options: [["rounds", "Refits"]],
     answer({ metric, rounds, loss, bias, variance }, spec) {
       if (!loss) return null;
       const over = `Over ${count(rounds, "refit")}`;
@@ -101,7 +102,7 @@ export const KINDS = {
   search: {
     question: "Which settings are best together?",
     options: [
-      ["trials", "Trials", "30"],
+      ["trials", "Trials"],
       ["time_limit_s", "Time limit in seconds", "None"],
     ],
     answer(result, spec) {

@@ -1,6 +1,6 @@
 // The form that starts a study of a job.
 
-import { post } from "../api/client.js";
+import { post, studyDefaults } from "../api/client.js";
 import { h, swap } from "../ui/dom.js";
 import { words } from "../ui/format.js";
 import { field, typed } from "../ui/inputs.js";
@@ -22,6 +22,10 @@ export function studyCard({ spec }) {
       field(label, h("input", { name, placeholder, spellcheck: "false" })),
     );
     swap(fields, inputs, start);
+    const shown = [...fields.querySelectorAll("input")];
+    studyDefaults(kind).then((defaults) =>
+      shown.forEach((input) => (input.placeholder ||= `${defaults[input.name]?.default ?? ""}`)),
+    );
     swap(outcome);
   };
   const choices = Object.entries(KINDS).map(([value, { question }]) =>

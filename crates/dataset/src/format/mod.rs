@@ -19,11 +19,11 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use archive::{Codec, Contents, Zip};
-pub use csv::Delimiter;
 pub use input::Input;
 pub use json::clean::{Cell, read_clean_rows};
 use text::TextInput;
 
+use crate::delimiter::Delimiter;
 use crate::options::Settings;
 use crate::{Error, Parsed};
 

@@ -5,12 +5,22 @@ use foldhash::HashMap;
 use super::Distinct;
 use crate::cell::date::DateFormat;
 use crate::cell::number::{Decimal, unbounded};
+use crate::cell::zone::Offsets;
 use crate::error::{counted, listed, quoted};
 use crate::grid::names::{DeclaredKind, Name};
 use crate::grid::{Custom, Examples, Places};
 use crate::options::Settings;
 use crate::table::Notation;
 use crate::{ColumnType, Error, Reading, Warning};
+
+/// What the levels of a column of numbers or dates stand for.
+pub struct LevelValues {
+    /// NaN where a level has none.
+    pub of_levels: Vec<f64>,
+    pub offsets: Offsets,
+    /// Each was read by itself, so that later cells can be too.
+    pub are_self_evident: bool,
+}
 
 /// What all columns have in common.
 pub struct Context<'a> {

@@ -10,7 +10,7 @@ mod shape;
 mod strays;
 mod times;
 
-use context::{Choice, Context, Subject};
+use context::{Choice, Context, LevelValues, Subject};
 use distinct::Distinct;
 use shape::{Shape, Surveyed, survey};
 use strays::Tally;
@@ -163,15 +163,6 @@ fn drop_padding(
         warnings.push(Warning::new("renamed_columns", detail));
     }
     kept
-}
-
-/// What the levels of a column of numbers or dates stand for.
-struct LevelValues {
-    /// NaN where a level has none.
-    of_levels: Vec<f64>,
-    offsets: Offsets,
-    /// Each was read by itself, so that later cells can be too.
-    are_self_evident: bool,
 }
 
 /// `None` if the notation is words.

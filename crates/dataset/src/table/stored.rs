@@ -9,6 +9,7 @@
 //! a column of images:   the bytes of each
 //! ```
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
@@ -18,7 +19,7 @@ use std::path::Path;
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Cells, ColumnProfile, MISSING, Reading, Strings, Table, checked, scaled};
+use super::{Cells, ColumnProfile, MISSING, Reading, Strings, checked, scaled};
 use crate::Error;
 
 const MAGIC: [u8; 8] = *b"fitwellT";
@@ -31,16 +32,16 @@ const BLOCK_ROWS: usize = 1 << 16;
 compile_error!("stored tables are written straight from memory, which must be little-endian");
 
 #[derive(Serialize, Deserialize)]
-struct Header {
-    rows: usize,
-    profiles: Vec<ColumnProfile>,
-    readings: Vec<Reading>,
-    layouts: Vec<Layout>,
+pub struct Header {
+    pub rows: usize,
+    pub profiles: Vec<ColumnProfile>,
+    pub readings: Vec<Reading>,
+    pub layouts: Vec<Layout>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Layout {
+pub enum Layout {
     Numbers,
     Scaled { decimals: u8 },
     Coded { levels: usize, text_bytes: usize },
@@ -49,7 +50,7 @@ enum Layout {
 }
 
 impl Layout {
-    fn of(cells: &Cells, rows: usize) -> Self {
+    pub fn of(cells: &Cells, rows: usize) -> Self {
         match cells {
             Cells::Numbers(values) => {
                 scaled::decimals(values).map_or(Self::Numbers, |decimals| Self::Scaled { decimals })
@@ -77,21 +78,17 @@ impl Layout {
 }
 
 /// Returns the digest.
-pub fn save(table: &Table, to: &mut dyn Write) -> Result<u128, Error> {
+pub fn save<'a>(
+    header: Header,
+    cells: impl Fn(usize) -> Result<Cow<'a, Cells>, Error>,
+    to: &mut dyn Write,
+) -> Result<u128, Error> {
     let mut to = checked::Writer::new(to);
-    let layouts = match &table.body {
-        Body::Memory(columns) => {
-            columns.iter().map(|cells| Layout::of(cells, table.rows)).collect()
-        }
-        Body::Stored(stored) => stored.columns.iter().map(|&(_, layout)| layout).collect(),
-    };
-    let (profiles, readings) = (table.profiles.clone(), table.readings.clone());
-    let header = Header { rows: table.rows, profiles, readings, layouts };
     let json = serde_json::to_vec(&header).map_err(io::Error::from)?;
     to.write_all([MAGIC, VERSION.to_le_bytes(), (json.len() as u64).to_le_bytes()].as_flattened())?;
     to.write_all(&json)?;
     for (column, layout) in header.layouts.into_iter().enumerate() {
-        match table.cells(column)?.as_ref() {
+        match cells(column)?.as_ref() {
             Cells::Numbers(values) => match layout {
                 Layout::Scaled { decimals } => {
                     for block in values.chunks(BLOCK_ROWS) {
@@ -112,7 +109,7 @@ pub fn save(table: &Table, to: &mut dyn Write) -> Result<u128, Error> {
     Ok(to.finish()?)
 }
 
-pub fn open(path: &Path) -> Result<Table, Error> {
+pub fn open(path: &Path) -> Result<(Header, Stored), Error> {
     let (file, mut prefix) = (File::open(path)?, [0u64; 3]);
     file.read_exact_at(bytemuck::cast_slice_mut(&mut prefix), 0)?;
     let (version, header_bytes) = (prefix[1], prefix[2]);
@@ -137,7 +134,7 @@ pub fn open(path: &Path) -> Result<Table, Error> {
     if offset != file.len.into() || [profiles.len(), readings.len()] != [layouts.len(); 2] {
         return Err(damaged());
     }
-    Ok(Table { rows, profiles, readings, body: Body::Stored(Stored { file, rows, columns }) })
+    Ok((Header { rows, profiles, readings, layouts }, Stored { file, rows, columns }))
 }
 
 fn damaged() -> Error {
@@ -153,6 +150,10 @@ pub struct Stored {
 }
 
 impl Stored {
+    pub fn layouts(&self) -> Vec<Layout> {
+        self.columns.iter().map(|&(_, layout)| layout).collect()
+    }
+
     pub fn digest(&self) -> u128 {
         self.file.digest
     }

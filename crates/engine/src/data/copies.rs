@@ -6,8 +6,8 @@
 use fitwell_dataset::{ColumnType, Table};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Error;
-use crate::random::Key;
+use crate::base::error::Error;
+use crate::base::random::Key;
 
 /// A row that fills over one in so many of the table's, such as one of all zeros, is a common value
 /// that new rows will have too, and no copy. In a small table it must also be over the second count.

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Side;
-use crate::network::Records;
+use super::rows::LabelledRows;
+use crate::kernel::RowMatrix;
 
 const KEPT_HASHES: usize = 512;
 /// Fewer matches than this, or a smaller share beyond chance, prove nothing.
@@ -24,9 +24,9 @@ pub struct Seen {
 }
 
 impl Seen {
-    pub fn of(records: &Records, train: &Side) -> Self {
+    pub fn of(encoded: &RowMatrix, train: &LabelledRows) -> Self {
         let (mut counts, mut highest) = (BTreeMap::<u64, usize>::new(), u64::MAX);
-        for hash in train.hashes(records) {
+        for hash in train.hashes(encoded) {
             if hash <= highest {
                 *counts.entry(hash).or_default() += 1;
                 if counts.len() > KEPT_HASHES {
@@ -40,9 +40,9 @@ impl Seen {
     }
 
     /// Whether far more of these rows are training rows than chance would give.
-    pub fn recognises(&self, records: &Records, side: &Side) -> bool {
+    pub fn recognises(&self, encoded: &RowMatrix, side: &LabelledRows) -> bool {
         let highest = self.hashes.get(KEPT_HASHES - 1).copied().unwrap_or(u64::MAX);
-        let sample: Vec<u64> = side.hashes(records).filter(|&hash| hash <= highest).collect();
+        let sample: Vec<u64> = side.hashes(encoded).filter(|&hash| hash <= highest).collect();
         let matches = sample.iter().filter(|hash| self.hashes.binary_search(hash).is_ok()).count();
         let luck = 2.0 * (self.chance * (1.0 - self.chance) / sample.len() as f64).sqrt();
         matches >= LEAST_MATCHES

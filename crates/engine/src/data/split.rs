@@ -5,12 +5,13 @@
 
 use fitwell_dataset::{MISSING, Table, side_named};
 
+use super::copies;
+use super::rows::labelled;
 use super::time::row_times;
-use super::{copies, labelled};
-use crate::error::{counted, find_column, listed};
-use crate::random::{Key, Purpose};
+use crate::Warning;
+use crate::base::error::{Error, counted, find_column, listed};
+use crate::base::random::{Key, Purpose};
 use crate::spec::{Fold, Spec, SplitBy, Task};
-use crate::{Error, Warning};
 
 /// One in this many training rows is set aside as `train_dev`, up to [`MAX_TRAIN_DEV_ROWS`].
 const TRAIN_DEV_DIVISOR: usize = 8;

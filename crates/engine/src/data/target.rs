@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use fitwell_dataset::{ColumnType, MISSING, Reading, Table};
 use serde::{Deserialize, Serialize};
 
-use super::Sources;
-use super::encoder::{check_notation, numbers};
-use crate::error::{counted, did_you_mean, find_column, listed};
-use crate::network::Head;
+use super::sources::Sources;
+use crate::Warning;
+use crate::base::error::{Error, counted, did_you_mean, find_column, listed};
+use crate::features::columns::{check_notation, numbers};
+use crate::loss::kind::Loss;
 use crate::spec::{ClassWeights, Spec, TargetTransform, Task};
-use crate::{Error, Warning};
 
 const MAX_CLASSES: usize = 1000;
 const MAX_TARGET: f64 = 1e140;
@@ -26,9 +26,10 @@ pub struct Target {
     /// Sorted. None for a regression.
     pub classes: Vec<String>,
     pub log: bool,
-    /// A regression's network predicts (label − mean) / deviation.
+    /// A regression's network predicts (label − mean) / standard deviation.
     pub mean: f64,
-    pub deviation: f64,
+    #[serde(rename = "deviation")]
+    pub std_dev: f64,
 }
 
 /// Each row's class number or value (its logarithm under `log`); NaN where it has none.
@@ -136,15 +137,15 @@ impl Target {
             classes,
             log: spec.target_transform == TargetTransform::Log,
             mean: 0.0,
-            deviation: 1.0,
+            std_dev: 1.0,
         })
     }
 
-    pub fn head(&self) -> Head {
+    pub fn loss(&self) -> Loss {
         match self.classes.len() {
-            0 => Head::Regression,
-            2 => Head::Binary,
-            classes => Head::Multiclass(classes),
+            0 => Loss::Regression,
+            2 => Loss::Binary,
+            classes => Loss::Multiclass(classes),
         }
     }
 
@@ -201,12 +202,12 @@ impl Target {
 
     /// The label as the network's loss takes it.
     pub fn encode(&self, label: f64) -> f32 {
-        ((label - self.mean) / self.deviation) as f32
+        ((label - self.mean) / self.std_dev) as f32
     }
 
     /// A regression's output in the target's own units.
     pub fn decode(&self, output: f32) -> f64 {
-        let value = f64::from(output) * self.deviation + self.mean;
+        let value = f64::from(output) * self.std_dev + self.mean;
         if self.log { value.exp() } else { value }
     }
 
@@ -228,8 +229,16 @@ impl Target {
         })
     }
 
+    /// Of two classes, the one that says yes, or else the rarer in `labels`. Those are of the whole file, so
+    /// that every fold and seed speaks of the same class.
+    pub fn default_positive(&self, labels: &[f64]) -> Option<String> {
+        let counts = self.count_classes(labels.iter().copied().filter(|label| !label.is_nan()));
+        let [first, second] = counts[..] else { return None };
+        Some(self.classes[self.affirmative_class().unwrap_or(usize::from(second <= first))].clone())
+    }
+
     /// Of two classes such as 0 and 1, or `no` and `yes`, the one that says yes.
-    pub fn affirmative_class(&self) -> Option<usize> {
+    fn affirmative_class(&self) -> Option<usize> {
         const PAIRS: [[&str; 2]; 7] = [
             ["0", "1"],
             ["-1", "1"],

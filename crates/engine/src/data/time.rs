@@ -2,8 +2,7 @@
 
 use fitwell_dataset::{ColumnType, Table};
 
-use crate::Error;
-use crate::error::find_column;
+use crate::base::error::{Error, find_column};
 
 const MONTHS: [&str; 12] = [
     "january",

@@ -3,10 +3,10 @@
 use super::estimate::{Rows, Z_90};
 use super::folds::Folds;
 use super::gaps::{Gaps, NOTICEABLE};
-use super::probe::Example;
-use super::{Level, Probe, ReferenceSource};
-use crate::Trained;
+use super::probe::result::{Alternative, Probe};
+use super::report::{ReferenceSource, Severity};
 use crate::spec::Spec;
+use crate::train::trained::Trained;
 
 /// As shares of the job's loss: a model under the first is worth offering, and one under the second
 /// rules out a good fit. The span alone would hide both wherever most of the target can be learned.
@@ -17,7 +17,7 @@ const FAR_BETTER: f64 = 0.77;
 const FLOORS: (f64, f64) = (0.01, 0.003);
 
 pub struct Better<'a> {
-    pub example: &'a Example,
+    pub alternative: &'a Alternative,
     /// The job's loss and the example's, as losses are reported.
     pub own: f64,
     pub reached: f64,
@@ -56,18 +56,19 @@ pub fn find<'a>(
     };
     let (unit, own) = (scorer.loss_scale(), rows.estimate(losses));
     let mut ranked: Vec<_> =
-        probe.examples.iter().map(|one| (one, rows.estimate(&one.losses))).collect();
+        probe.alternatives.iter().map(|one| (one, rows.estimate(&one.losses))).collect();
     ranked.sort_by(|a, b| a.1.mean.total_cmp(&b.1.mean));
-    let is_other_job = |one: &Example| one.job.as_ref().is_some_and(|job| !spec.trains_like(job));
-    let job = ranked.iter().find(|(example, _)| is_other_job(example));
-    let no_job = ranked.iter().find(|(example, _)| example.job.is_none());
+    let is_other_job =
+        |one: &Alternative| one.job.as_ref().is_some_and(|job| !spec.trains_like(job));
+    let job = ranked.iter().find(|(alternative, _)| is_other_job(alternative));
+    let no_job = ranked.iter().find(|(alternative, _)| alternative.job.is_none());
 
     // Beside a high variance, any offer turns `data_limited` into `overfit`, so it takes more.
     let least_gain =
-        gaps.span * if gaps.variance.level == Level::High { 2.0 } else { 1.0 } * NOTICEABLE;
+        gaps.span * if gaps.variance.level == Severity::High { 2.0 } else { 1.0 } * NOTICEABLE;
     let (mut found, mut to_beat) = (Vec::new(), &own);
-    for (example, reached) in job.into_iter().chain(no_job) {
-        let gain = to_beat.less_paired(reached);
+    for (alternative, reached) in job.into_iter().chain(no_job) {
+        let gain = to_beat.minus_paired(reached);
         let share = proportion(trained, reached.mean * unit, to_beat.mean * unit);
         let is_large = gain.value * unit > least_gain
             || (share < WORTH_OFFERING && gain.value * unit > NOTICEABLE / 5.0 * gaps.span)
@@ -75,7 +76,12 @@ pub fn find<'a>(
         // It is the best of several, so its gain must be real nineteen times in twenty.
         if is_large && gain.value > Z_90 * gain.error {
             let (own, is_cross_validated) = (own.mean * unit, folds.is_some());
-            found.push(Better { example, own, reached: reached.mean * unit, is_cross_validated });
+            found.push(Better {
+                alternative,
+                own,
+                reached: reached.mean * unit,
+                is_cross_validated,
+            });
             to_beat = reached;
         }
     }

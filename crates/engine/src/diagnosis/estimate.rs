@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::data::{Data, Side};
-use crate::score::Scorer;
+use crate::data::prepared::Data;
+use crate::data::rows::LabelledRows;
+use crate::score::scorer::Scorer;
 
 /// The normal quantile of a two-sided 90% interval.
 pub const Z_90: f64 = 1.645;
@@ -31,11 +32,11 @@ pub struct Difference {
     pub value: f64,
     pub error: f64,
     /// How far above `value` the truth is expected to lie.
-    pub lean: f64,
+    pub bias_correction: f64,
 }
 
 impl Rows {
-    pub fn of(data: &Data, scorer: &Scorer, side: &Side) -> Self {
+    pub fn of(data: &Data, scorer: &Scorer, side: &LabelledRows) -> Self {
         let weights = side.targets.iter().map(|&target| scorer.weight(target) as f32).collect();
         Self { weights, clusters: data.clusters_of(side) }
     }
@@ -74,31 +75,35 @@ impl Estimate {
 
     /// Losses have a long upper tail, so a sample more often misses the large ones than has too many.
     /// This is the shift of the interval's ends that makes up for it (Cornish and Fisher).
-    pub fn lean(&self) -> f64 {
+    pub fn bias_correction(&self) -> f64 {
         let cubes: f64 = self.residuals.iter().map(|&residual| f64::from(residual).powi(3)).sum();
         (cubes / self.error().powi(2) * (2.0 * Z_90 * Z_90 + 1.0) / 6.0).max(0.0)
     }
 
     /// For estimates from different rows.
-    pub fn less_independent(&self, other: &Self) -> Difference {
+    pub fn minus_independent(&self, other: &Self) -> Difference {
         let error = self.error().hypot(other.error());
-        Difference { value: self.mean - other.mean, error, lean: 0.0 }
+        Difference { value: self.mean - other.mean, error, bias_correction: 0.0 }
     }
 
     /// For estimates from the same rows, whose luck cancels.
-    pub fn less_paired(&self, other: &Self) -> Difference {
+    pub fn minus_paired(&self, other: &Self) -> Difference {
         if other.residuals.is_empty() {
-            return self.less_independent(other);
+            return self.minus_independent(other);
         }
         let pairs = self.residuals.iter().zip(&other.residuals);
         let squares = pairs.map(|(own, other)| f64::from(own - other).powi(2));
-        Difference { value: self.mean - other.mean, error: squares.sum::<f64>().sqrt(), lean: 0.0 }
+        Difference {
+            value: self.mean - other.mean,
+            error: squares.sum::<f64>().sqrt(),
+            bias_correction: 0.0,
+        }
     }
 }
 
 impl Difference {
     pub fn interval(self) -> [f64; 2] {
-        let (middle, half) = (self.value + self.lean, Z_90 * self.error);
+        let (middle, half) = (self.value + self.bias_correction, Z_90 * self.error);
         [(middle - half).min(self.value), (middle + half).max(self.value)]
     }
 

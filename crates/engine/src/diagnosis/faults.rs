@@ -4,13 +4,16 @@ use std::collections::HashMap;
 
 use super::estimate::Z_90;
 use crate::Warning;
-use crate::data::encoder::{Feature, Step};
-use crate::data::fit::mean_and_deviation;
+use crate::base::error::listed;
+use crate::base::random::{Key, Purpose};
+use crate::base::statistics::mean_and_std;
 use crate::data::likeness::Likeness;
-use crate::data::{Data, Faults, Side};
-use crate::error::listed;
-use crate::random::{Key, Purpose};
-use crate::survey::COPIES_OVER_CHANCE;
+use crate::data::prepared::{Data, Faults};
+use crate::data::rows::LabelledRows;
+use crate::features::category::Category;
+use crate::features::feature::Feature;
+use crate::features::transform::Transform;
+use crate::survey::structure::COPIES_OVER_CHANCE;
 
 const SAMPLE_ROWS: usize = 1000;
 /// A column leaks if neighbours along it differ in their target by under this share of what any two
@@ -75,26 +78,28 @@ fn find(data: &Data) -> Faults {
 
 /// Like a surname: many levels of a few rows each, which share nothing.
 fn can_only_be_memorised(data: &Data, feature: &Feature) -> bool {
-    let [(place, Step::Lookup { levels, first })] = &feature.steps[..] else { return false };
+    let [(place, Transform::Lookup(Category { levels, first }))] = &feature.transforms[..] else {
+        return false;
+    };
     if data.train_rows() > RARE_LEVEL_ROWS * levels.len() {
         return false;
     }
     let mut targets_of = vec![Vec::new(); levels.len()];
     for (&row, &target) in data.train.rows.iter().zip(&data.train.targets) {
-        if let level @ 0.0.. = data.records.row(row)[*place] {
+        if let level @ 0.0.. = data.encoded.row(row)[*place] {
             targets_of[level as usize - first].push(f64::from(target));
         }
     }
     Likeness::of(targets_of.into_iter(), !data.class_counts.is_empty()).z < Z_90
 }
 
-fn sorted_column(data: &Data, feature: &Feature, sample: &Side) -> SortedColumn {
-    let (place, step) = &feature.steps[0];
+fn sorted_column(data: &Data, feature: &Feature, sample: &LabelledRows) -> SortedColumn {
+    let (place, transform) = &feature.transforms[0];
     let mut column: SortedColumn = sample
         .rows
         .iter()
         .zip(&sample.targets)
-        .map(|(&row, &target)| (step.value_in(&data.records.row(row)[*place..]), target))
+        .map(|(&row, &target)| (transform.read(&data.encoded.row(row)[*place..]), target))
         .collect();
     // Stable, so that ties stay in the sample's random order.
     column.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -112,10 +117,10 @@ fn gives_away_target(data: &Data, column: &SortedColumn) -> bool {
     let neighbours = column.windows(2).map(|pair| f64::from(pair[0].1 - pair[1].1));
     let rows = column.len() as f64;
     if data.class_counts.is_empty() {
-        let (_, deviation) =
-            mean_and_deviation(&column.iter().map(|row| f64::from(row.1)).collect::<Vec<_>>());
+        let (_, std_dev) =
+            mean_and_std(&column.iter().map(|row| f64::from(row.1)).collect::<Vec<_>>());
         let spread = neighbours.map(|step| step * step).sum::<f64>() / (2.0 * rows);
-        return rows >= 30.0 && spread < LEAK_RATIOS.1 * deviation * deviation;
+        return rows >= 30.0 && spread < LEAK_RATIOS.1 * std_dev * std_dev;
     }
     let total = data.train_rows() as f64;
     let by_chance = rows
@@ -131,8 +136,8 @@ fn gives_away_target(data: &Data, column: &SortedColumn) -> bool {
 fn duplicates(data: &Data, chance_of_a_match: f64) -> Option<Warning> {
     let sample = data.validation.as_ref()?.sample(SAMPLE_ROWS, Key::new(0, Purpose::TrainSample));
     let mut unmatched: HashMap<u64, usize> = HashMap::new();
-    sample.hashes(&data.records).for_each(|hash| *unmatched.entry(hash).or_default() += 1);
-    let training = data.train.hashes(&data.records);
+    sample.hashes(&data.encoded).for_each(|hash| *unmatched.entry(hash).or_default() += 1);
+    let training = data.train.hashes(&data.encoded);
     let copies: usize = training.filter_map(|hash| unmatched.remove(&hash)).sum();
     let (share, by_chance) =
         (copies as f64 / sample.rows.len() as f64, chance_of_a_match * data.train_rows() as f64);

@@ -1,16 +1,18 @@
 //! Why a gap is high: the causes that the curves, the weights and the settings show.
 
 use super::better::is_far_better;
+use super::faults;
 use super::gaps::{Gaps, Mismatch, NOTICEABLE};
+use super::report::{DiagnosisMetric, Severity};
 use super::wording::Wording;
-use super::{DiagnosisMetric, Level, faults};
+use crate::Warning;
 use crate::spec::Spec;
-use crate::train::CurvePoint;
-use crate::{StoppedBy, Trained, Warning};
+use crate::train::epoch::{CurvePoint, StoppedBy};
+use crate::train::trained::Trained;
 
 /// Fewer validation rows than this give scores that move a lot with the split.
 const FEW_VALIDATION_ROWS: usize = 100;
-/// With this many, an unknown level is no longer the validation split's fault.
+/// With this many, an unknown severity is no longer the validation split's fault.
 const ENOUGH_VALIDATION_ROWS: usize = 300;
 const MOSTLY_DEAD: f64 = 0.5;
 
@@ -57,13 +59,13 @@ impl Regularizer {
 
 impl Causes {
     pub fn find(spec: &Spec, trained: &Trained, gaps: &Gaps) -> Self {
-        let (curve, is_biased) = (&trained.evidence.curve[..], gaps.bias.level == Level::High);
+        let (curve, is_biased) = (&trained.evidence.curve[..], gaps.bias.level == Severity::High);
         let span = span_of_curves(trained, gaps);
         let too_strong = if is_biased { too_strong(spec, trained, gaps, span) } else { Vec::new() };
         let unstable = is_unstable(curve, span);
         let was_cut_short = trained.result.stopped_by != StoppedBy::EarlyStopping;
-        let could_gain_by_fitting =
-            is_biased || (gaps.excess.level != Level::Low && gaps.variance.level != Level::High);
+        let could_gain_by_fitting = is_biased
+            || (gaps.excess.level != Severity::Low && gaps.variance.level != Severity::High);
         let bias = gaps
             .bias
             .value
@@ -75,7 +77,8 @@ impl Causes {
                 && !unstable
                 && could_gain_by_fitting
                 && is_still_falling(curve, span, bias),
-            dead_units: trained.evidence.dead_share > MOSTLY_DEAD && gaps.bias.level != Level::Low,
+            dead_units: trained.evidence.dead_share > MOSTLY_DEAD
+                && gaps.bias.level != Severity::Low,
             too_strong,
             unstable,
         }
@@ -153,7 +156,7 @@ impl Causes {
         let rows = trained.result.rows.validation;
         let is_unsure = [&gaps.bias, &gaps.variance]
             .iter()
-            .any(|gap| gap.level == Level::Unknown && gap.value.is_some());
+            .any(|gap| gap.level == Severity::Unknown && gap.value.is_some());
         let is_small = rows > 0
             && (rows < FEW_VALIDATION_ROWS || (is_unsure && rows < ENOUGH_VALIDATION_ROWS));
         let comfort = if is_cross_validated { " The verdict is cross-validated." } else { "" };
@@ -215,7 +218,7 @@ fn too_strong(spec: &Spec, trained: &Trained, gaps: &Gaps, span: f64) -> Vec<Reg
     let (l2, l1) = settings.l2_and_l1(rows);
     // A run that overfitting or other rows stopped early still has the penalty of its first weights.
     let was_held_back = trained.result.stopped_by != StoppedBy::EarlyStopping
-        || (gaps.variance.level != Level::High && gaps.mismatch.is_none());
+        || (gaps.variance.level != Severity::High && gaps.mismatch.is_none());
     let penalty = trained.evidence.penalty * trained.model.scorer.loss_scale();
     let is_costly = was_held_back && penalty > 2.0 * NOTICEABLE * span;
     let strengths = [

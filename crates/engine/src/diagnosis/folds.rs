@@ -6,15 +6,19 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::baseline::{baseline_rows, further_fit};
 use super::estimate::Rows;
-use super::gaps::{baseline_rows, further_fit};
+use crate::base::error::Error;
+use crate::base::interrupt::Interrupt;
+use crate::data::prepared::{Data, prepare_with};
+use crate::data::sources::Sources;
 use crate::data::split::{Parts, rotations, wants_folds};
-use crate::data::{Data, Sources, prepare_with};
-use crate::memory::side_by_side;
+use crate::kernel::ThreadTeam;
+use crate::learners::choice::cost_on;
+use crate::memory::{is_small_enough_for_folds, side_by_side};
 use crate::spec::Spec;
-use crate::team::Team;
-use crate::train::training_bytes;
-use crate::{Error, Interrupt, Trained, Trainer};
+use crate::train::trained::Trained;
+use crate::train::trainer::Trainer;
 
 /// Beyond so many multiply-adds forward in the job's own run, the folds would cost more than some seconds.
 const MAX_WORK: usize = 200_000_000_000;
@@ -63,18 +67,19 @@ pub(super) fn train(
     interrupt: Interrupt,
 ) -> Option<Folds> {
     let (data, result) = (&own.evidence.data, &own.result);
-    let architecture = data.architecture(spec);
-    let n_weights = architecture.work_per_row() * spec.model.ensemble;
+    let cost = cost_on(spec, data);
+    let n_weights = cost.work_per_row * spec.model.ensemble;
     let n_passes = data.train_rows() * result.epochs_run as usize;
     if !own.is_complete()
-        || !architecture.may_train_folds(spec.model.ensemble)
+        || !is_small_enough_for_folds(spec, &cost)
         || n_weights.saturating_mul(n_passes) > MAX_WORK
     {
         return None;
     }
     let parts = parts(spec, sources, data).ok()?;
-    let threads = side_by_side(threads, training_bytes(spec, &architecture, data.train_rows(), 1));
-    let others = Team::map(threads, &parts[1..], |parts| train_on(spec, sources, parts, interrupt));
+    let threads = side_by_side(threads, cost.training_bytes);
+    let others =
+        ThreadTeam::map(threads, &parts[1..], |parts| train_on(spec, sources, parts, interrupt));
     let others: Vec<Trained> = others.into_iter().collect::<Option<_>>()?;
     let runs: Vec<&Trained> = [own].into_iter().chain(&others).collect();
     Some(pool(spec, &parts, &runs))

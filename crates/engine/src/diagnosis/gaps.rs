@@ -1,13 +1,13 @@
 //! Bias, variance and excess, each with its interval and its level.
 
+use super::baseline::{baseline_rows, further_fit};
 use super::estimate::{Difference, Estimate, Rows, Z_90};
 use super::folds::Folds;
-use super::{DiagnosisMetric, Gap, Level, Losses, Probe, ReferenceSource};
-use crate::Trained;
-use crate::data::Side;
-use crate::score::Scorer;
+use super::probe::result::Probe;
+use super::report::{DiagnosisMetric, Gap, Losses, ReferenceSource, Severity};
+use crate::data::rows::LabelledRows;
 use crate::spec::{Reference, Spec};
-use crate::train::RowScores;
+use crate::train::trained::{RowScores, Trained};
 
 /// As shares of the span: a gap is high if surely above the first, and low if surely below the second.
 pub const NOTICEABLE: f64 = 0.05;
@@ -25,7 +25,7 @@ const LEAST_SHORTFALL: (f64, f64) = (0.007, 0.005);
 /// That mark leans on the training rows too, so it has only this share of the held-out rows' luck.
 const SHARED_LUCK: f64 = 0.8;
 /// In standard errors: how much the rows that chose the epoch flatter it.
-const FLATTERY: f64 = 0.3;
+const EARLY_STOPPING_BIAS_SE: f64 = 0.3;
 
 #[derive(Clone)]
 pub struct Gaps {
@@ -90,24 +90,24 @@ impl Scale {
             return Gap { value, ..Gap::UNKNOWN };
         }
         let by_middle = |value: f64| match value >= (NOTICEABLE + LARGE) / 2.0 * span {
-            true => Level::High,
-            false => Level::Low,
+            true => Severity::High,
+            false => Severity::Low,
         };
         let level = match (low > NOTICEABLE * span, high < LARGE * span) {
             _ if self.is_cross_validated && difference.error < MAX_DECIDING_ERROR * span => {
-                by_middle(difference.value + difference.lean / 2.0)
+                by_middle(difference.value + difference.bias_correction / 2.0)
             }
             (true, true) => by_middle(difference.value),
-            (false, true) => Level::Low,
-            (true, false) => Level::High,
-            (false, false) => Level::Unknown,
+            (false, true) => Severity::Low,
+            (true, false) => Severity::High,
+            (false, false) => Severity::Unknown,
         };
         Gap { level, value, interval: Some([low, high].map(reported)) }
     }
 }
 
 impl Gap {
-    const UNKNOWN: Self = Self { level: Level::Unknown, value: None, interval: None };
+    const UNKNOWN: Self = Self { level: Severity::Unknown, value: None, interval: None };
 }
 
 /// Whether this `gain` over `baseline` is more than luck.
@@ -123,13 +123,13 @@ impl Figures {
         let overfitting = self.overfitting.clamp(0.0, span);
         let doubt = SHORTFALL.1 * overfitting + LEAST_SHORTFALL.1 * span;
         let luck = match self.is_cross_validated {
-            true => self.train.less_paired(reference).error,
+            true => self.train.minus_paired(reference).error,
             false => SHARED_LUCK * reference.error(),
         };
         Difference {
             value: self.train.mean - reference.mean,
             error: luck.hypot(doubt),
-            lean: SHORTFALL.0 * overfitting + LEAST_SHORTFALL.0 * span,
+            bias_correction: SHORTFALL.0 * overfitting + LEAST_SHORTFALL.0 * span,
         }
     }
 
@@ -140,11 +140,16 @@ impl Figures {
             && !spec.stops_on_train_dev();
         // On one split the training loss is known exactly, and the loss on new rows is in doubt.
         let (error, skew) = match self.is_cross_validated {
-            true => (own.less_paired(&self.train).error, 0.0),
-            false => (own.error(), own.lean()),
+            true => (own.minus_paired(&self.train).error, 0.0),
+            false => (own.error(), own.bias_correction()),
         };
-        let flattery = if chose_the_epoch { FLATTERY * own.error() } else { 0.0 };
-        Some(Difference { value: own.mean - self.train.mean, error, lean: skew + flattery })
+        let selection_bias =
+            if chose_the_epoch { EARLY_STOPPING_BIAS_SE * own.error() } else { 0.0 };
+        Some(Difference {
+            value: own.mean - self.train.mean,
+            error,
+            bias_correction: skew + selection_bias,
+        })
     }
 
     fn judge(&self, spec: &Spec, unit: f64) -> Gaps {
@@ -161,9 +166,9 @@ impl Figures {
             _ => (ReferenceSource::None, None),
         };
         let gain = match (&reference, held_out) {
-            (Some(reference), _) => baseline.less_paired(reference),
-            (None, Some(own)) if own.mean < train.mean => baseline.less_paired(own),
-            (None, _) => baseline.less_independent(train),
+            (Some(reference), _) => baseline.minus_paired(reference),
+            (None, Some(own)) if own.mean < train.mean => baseline.minus_paired(own),
+            (None, _) => baseline.minus_independent(train),
         };
         let is_gain_clear = shows_signal(gain, baseline);
         let span = if is_gain_clear { gain.value } else { baseline.mean };
@@ -171,7 +176,7 @@ impl Figures {
 
         // A user's reference may be no better than the baseline although the model plainly is.
         let has_own_gain =
-            held_out.is_some_and(|own| shows_signal(baseline.less_paired(own), baseline));
+            held_out.is_some_and(|own| shows_signal(baseline.minus_paired(own), baseline));
         // Nothing can be judged against a figure that the baseline itself beats.
         let is_reference_void = source == ReferenceSource::User
             && (gain.value < -NOTICEABLE * baseline.mean || (gain.value <= 0.0 && has_own_gain));
@@ -180,26 +185,26 @@ impl Figures {
 
         let over_reference = usable.filter(|_| held_out.is_some()).map(|reference| match source {
             ReferenceSource::Probe => self.over_best_possible(reference, span),
-            _ => train.less_independent(reference),
+            _ => train.minus_independent(reference),
         });
-        let excess = held_out.zip(usable).map(|(own, reference)| own.less_paired(reference));
+        let excess = held_out.zip(usable).map(|(own, reference)| own.minus_paired(reference));
         let excess = scale.judge(excess, f64::NEG_INFINITY);
         let mut bias = scale.judge(over_reference, 0.0);
         let mut variance = scale.judge(self.variance(spec), f64::NEG_INFINITY);
         // With nothing to learn, this only shows that the training rows are the more scattered.
-        if has_no_signal && bias.level == Level::High && excess.level != Level::High {
-            bias.level = Level::Unknown;
+        if has_no_signal && bias.level == Severity::High && excess.level != Severity::High {
+            bias.level = Severity::Unknown;
         }
         // A model that went on to fit its rows is not too small. Early stopping traded that fit away,
         // because it did not hold for new rows.
         let level_after = |difference: Option<Difference>, change: f64| {
             scale.judge(difference.map(|difference| difference.plus(change)), 0.0).level
         };
-        let can_fit = bias.level == Level::High
+        let can_fit = bias.level == Severity::High
             && self.further_fit > NOTICEABLE * span
-            && level_after(over_reference, -self.further_fit) != Level::High;
+            && level_after(over_reference, -self.further_fit) != Severity::High;
         if can_fit {
-            bias.level = Level::Low;
+            bias.level = Severity::Low;
             variance.level = level_after(self.variance(spec), self.further_fit);
         }
         Gaps {
@@ -237,8 +242,9 @@ impl Gaps {
         let (evidence, data, scorer) =
             (&trained.evidence, &trained.evidence.data, &trained.model.scorer);
         let counts_errors = matches!(spec.diagnosis.reference, Reference::ErrorRate(_));
-        let of_losses = |side: &Side, losses: &[f32]| Rows::of(data, scorer, side).estimate(losses);
-        let estimate = |side: &Side, rows: &RowScores| {
+        let of_losses =
+            |side: &LabelledRows, losses: &[f32]| Rows::of(data, scorer, side).estimate(losses);
+        let estimate = |side: &LabelledRows, rows: &RowScores| {
             if !counts_errors {
                 return of_losses(side, &rows.losses);
             }
@@ -270,11 +276,11 @@ impl Gaps {
 
         let scale = Scale { span: gaps.span / unit, unit, is_cross_validated: false };
         let mismatch = |dev: &Estimate, validation: &Estimate, is_the_probes: bool| {
-            let mut difference = validation.less_independent(dev);
+            let mut difference = validation.minus_independent(dev);
             // The probe was chosen on the `train_dev` rows.
             difference.error *= if is_the_probes { Z_CHOSEN / Z_90 } else { 1.0 };
             let (train_dev, validation) = (dev.mean * unit, validation.mean * unit);
-            let is_high = scale.judge(Some(difference), 0.0).level == Level::High;
+            let is_high = scale.judge(Some(difference), 0.0).level == Severity::High;
             is_high.then_some(Mismatch { is_the_probes, train_dev, validation })
         };
         let sides = data.validation.as_ref().zip(probe_losses);
@@ -285,7 +291,7 @@ impl Gaps {
             spec.split.time.is_some() && gaps.mismatch.is_some_and(|one| !one.is_the_probes);
         if let Some(probed) = probed_later.filter(|_| gaps.drifts) {
             let best = if probed.mean < validation.mean { &probed } else { &validation };
-            gaps.excess = scale.judge(Some(validation.less_paired(best)), 0.0);
+            gaps.excess = scale.judge(Some(validation.minus_paired(best)), 0.0);
         }
         gaps.losses.train_dev = Some(train_dev.mean * unit);
         gaps.losses.validation = Some(validation.mean * unit);
@@ -315,7 +321,7 @@ impl Gaps {
         // from theirs by the luck of its rows, which is part of its variance.
         figures.train.mean = self.losses.train / unit;
         let of_own = figures.judge(spec, unit);
-        let underfits = [&of_folds, &of_own].iter().all(|gaps| gaps.bias.level == Level::High);
+        let underfits = [&of_folds, &of_own].iter().all(|gaps| gaps.bias.level == Severity::High);
         let judged = if underfits { of_own } else { of_folds };
         let mut gaps = Self { mismatch: self.mismatch, drifts: self.drifts, ..judged };
         if self.drifts {
@@ -326,30 +332,5 @@ impl Gaps {
             gaps.losses.validation = self.losses.validation;
         }
         Some(gaps)
-    }
-}
-
-/// How much lower the training loss went after the epoch that early stopping kept, as it is reported.
-pub fn further_fit(spec: &Spec, trained: &Trained) -> f64 {
-    let kept = trained.result.best_epoch.filter(|_| spec.early_stopping.rule().is_some());
-    let from_kept = kept.and_then(|epoch| trained.evidence.curve.get(epoch as usize - 1..));
-    let losses = || from_kept.into_iter().flatten().map(|point| point.train);
-    losses().next().map_or(0.0, |kept| kept - losses().fold(kept, f64::min))
-}
-
-/// The rows' scores under the training mean, or the (weighted) training prior.
-pub fn baseline_rows(scorer: &Scorer, class_counts: &[usize], side: &Side) -> RowScores {
-    if class_counts.is_empty() {
-        return RowScores {
-            losses: side.targets.iter().map(|target| target * target).collect(),
-            predictions: Vec::new(),
-        };
-    }
-    let prior = scorer.prior(class_counts);
-    let surprises: Vec<f32> = prior.iter().map(|share| -share.ln() as f32).collect();
-    let commonest = (0..prior.len()).max_by(|&a, &b| prior[a].total_cmp(&prior[b])).unwrap_or(0);
-    RowScores {
-        losses: side.targets.iter().map(|&class| surprises[class as usize]).collect(),
-        predictions: vec![commonest as f32; side.targets.len()],
     }
 }

@@ -3,19 +3,19 @@
 mod images;
 mod rows;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use super::better::Better;
-use super::findings::Regularizer;
-use super::gaps::{NOTICEABLE, further_fit};
-use super::wording::{Wording, figure};
-use super::{Case, Level, Verdict, faults};
-use crate::data::Data;
-use crate::spec::{
-    EarlyStopping, LambdaScale, MAX_EPOCHS, Metric, OptimizerKind, Scaling, Spec, StoppingRule,
-};
 pub use rows::refit;
+
+use super::baseline::further_fit;
+use super::better::Better;
+use super::case::Case;
+use super::faults;
+use super::findings::Regularizer;
+use super::gaps::NOTICEABLE;
+use super::report::{Remedy, Severity, Verdict, body};
+use super::wording::{Wording, figure};
+use crate::data::prepared::Data;
+use crate::learners::choice::cost_on;
+use crate::spec::{EarlyStopping, MAX_EPOCHS, Metric, OptimizerKind, Scaling, Spec, StoppingRule};
 
 /// A run that is meant to converge gets at least this many steps.
 const AMPLE_STEPS: usize = 5000;
@@ -24,19 +24,6 @@ const PATIENT_STEPS: usize = 200;
 const AMPLE_WEIGHTS_PER_ROW: usize = 10;
 const WIDE_ENOUGH: usize = 64;
 const WIDEST: usize = 1024;
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Remedy {
-    pub action: String,
-    pub detail: String,
-    /// A job body, ready to post. Absent where no job can do it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Object>)]
-    pub job: Option<serde_json::Value>,
-    /// Of `lower_threshold`: what to give `predict`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub threshold: Option<f64>,
-}
 
 struct Advisor<'a> {
     spec: &'a Spec,
@@ -64,13 +51,13 @@ pub(super) fn remedies(case: &Case) -> Vec<Remedy> {
     if !gaps.has_no_signal {
         advisor.follow(&case.better, case.wording);
     }
-    if gaps.bias.level != Level::High {
+    if gaps.bias.level != Severity::High {
         advisor.drop_memorised(&faults::of(data).memorised_columns);
     }
-    if gaps.variance.level == Level::High && !gaps.has_no_signal {
+    if gaps.variance.level == Severity::High && !gaps.has_no_signal {
         advisor.regularize_images();
         // The probe's models span the regularisers, so if none did better, these will not either.
-        if gaps.excess.level != Level::Low {
+        if gaps.excess.level != Severity::Low {
             advisor.regularize(data, causes.overtrained.is_some() || !case.better.is_empty());
         }
         if *verdict == Verdict::Overfit {
@@ -98,10 +85,6 @@ pub(super) fn remedies(case: &Case) -> Vec<Remedy> {
     advisor.remedies
 }
 
-pub fn body(job: &Spec) -> serde_json::Value {
-    serde_json::to_value(job).expect("settings are plain data")
-}
-
 impl Remedy {
     fn new(action: &str, detail: impl Into<String>, job: Option<serde_json::Value>) -> Self {
         Self { action: action.to_owned(), detail: detail.into(), job, threshold: None }
@@ -115,7 +98,7 @@ impl Advisor<'_> {
 
     /// For the causes that the curves and the settings show.
     fn mend_training(&mut self, Case { spec, trained, gaps, causes, .. }: &Case) {
-        let is_biased = gaps.bias.level == Level::High;
+        let is_biased = gaps.bias.level == Severity::High;
         let is_unscaled =
             spec.features.scaling == Scaling::None && spec.features.image_shape.is_none();
         if is_unscaled && (causes.unstable || is_biased) {
@@ -148,7 +131,7 @@ impl Advisor<'_> {
 
     /// Whether its dense layers are wide, and have many weights for each training row.
     fn is_large_for(&self, data: &Data) -> bool {
-        let n_weights = data.architecture(self.spec).work_per_row();
+        let n_weights = cost_on(self.spec, data).work_per_row;
         self.spec.features.image_shape.is_none()
             && self.spec.model.hidden.iter().min().is_some_and(|&units| units >= WIDE_ENOUGH)
             && n_weights > AMPLE_WEIGHTS_PER_ROW * self.train_rows
@@ -218,11 +201,7 @@ impl Advisor<'_> {
 
     /// λ under `scale: "mean"`, in the job's own convention.
     fn in_own_scale(&self, lambda: f64) -> f64 {
-        if self.spec.regularization.scale == LambdaScale::Sum {
-            lambda * self.train_rows as f64
-        } else {
-            lambda
-        }
+        lambda * self.spec.regularization.scale.factor(self.train_rows)
     }
 
     fn weaken(&mut self, regularizer: Regularizer) {
@@ -324,18 +303,18 @@ impl Advisor<'_> {
     }
 
     fn follow(&mut self, better: &[Better], wording: Wording) {
-        for Better { example, own, reached, is_cross_validated } in better {
+        for Better { alternative, own, reached, is_cross_validated } in better {
             let detail = format!(
                 "{} reached {} {}, where this job's {}.",
-                example.description,
+                alternative.description,
                 wording.figure(*reached),
                 if *is_cross_validated { "in cross-validation" } else { "on the validation rows" },
                 wording.is(*own),
             );
             self.remedies.push(Remedy::new(
-                &example.action,
+                &alternative.action,
                 detail,
-                example.job.as_ref().map(body),
+                alternative.job.as_ref().map(body),
             ));
         }
     }

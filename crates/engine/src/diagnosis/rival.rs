@@ -1,9 +1,11 @@
 //! A job of a study is also judged against the study's best job, which may have beaten the probe.
 
-use super::probe::Example;
-use super::{Diagnosis, Probe, ReferenceSource, diagnose};
+use super::diagnose::diagnose;
+use super::probe::result::{Alternative, Probe};
+use super::report::{Diagnosis, ReferenceSource};
 use crate::spec::{Reference, Spec};
-use crate::{Record, Trained};
+use crate::train::record::Record;
+use crate::train::trained::Trained;
 
 /// The best job on the same validation rows.
 pub struct Rival {
@@ -30,7 +32,7 @@ pub fn diagnose_beside(
         *given = rival.held_out;
     }
     let Record { losses, train_dev_losses, .. } = &rival.record;
-    let example = Example {
+    let alternative = Alternative {
         action: "use_best".to_owned(),
         description: "The best job of this study".to_owned(),
         job: Some(Spec { name: None, ..rival.spec.clone() }),
@@ -38,7 +40,7 @@ pub fn diagnose_beside(
     };
     let probe = Probe {
         losses: [&train_dev_losses[..], losses].concat(),
-        examples: vec![example],
+        alternatives: vec![alternative],
         ..probe.cloned().unwrap_or_default()
     };
     let mut diagnosis = diagnose(&capped, trained, Some(&probe), None);

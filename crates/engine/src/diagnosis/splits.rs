@@ -1,16 +1,15 @@
 //! Whom a job's scores speak for, what other splits would have shown, and whether its own flatters it.
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 use super::better::proportion;
 use super::gaps::Gaps;
-use super::probe::{Probe, SplitScore, Way};
-use super::remedies::body;
+use super::probe::result::Probe;
+use super::probe::splits::{SplitScore, Way};
+use super::report::{OtherSplit, body};
 use super::wording::Wording;
-use crate::error::listed;
+use crate::Warning;
+use crate::base::error::listed;
 use crate::spec::Spec;
-use crate::{Trained, Warning};
+use crate::train::trained::Trained;
 
 /// A rise counts if it is this many standard errors: nine times in ten it is then real.
 const Z_RISE: f64 = 1.28;
@@ -19,22 +18,6 @@ const Z_RISE: f64 = 1.28;
 const CLEAR_RISE: f64 = 0.1;
 const CLEAR_PROPORTION: f64 = 0.67;
 const PLAIN_PROPORTION: f64 = 0.4;
-
-/// The loss when the same rows are split another way.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct OtherSplit {
-    /// `rows`, `group` or `time`.
-    pub by: String,
-    pub columns: Vec<String>,
-    /// Of one network of the default job; or of this job, on its `train_dev` rows.
-    pub loss: f64,
-    /// On the same rows.
-    pub baseline: f64,
-    pub detail: String,
-    /// This job under that split, ready to post.
-    #[schema(value_type = Object)]
-    pub job: serde_json::Value,
-}
 
 #[derive(Default)]
 pub struct Splits {

@@ -1,8 +1,9 @@
 //! The verdict in plain words, with its numbers.
 
-use super::{Case, Level, ReferenceSource, Verdict};
+use super::case::Case;
+use super::report::{ReferenceSource, Severity, Verdict};
 use crate::Warning;
-use crate::error::listed;
+use crate::base::error::listed;
 use crate::spec::Reference;
 
 pub fn summarise(case: &Case, findings: &[Warning]) -> String {
@@ -28,7 +29,7 @@ pub fn summarise(case: &Case, findings: &[Warning]) -> String {
         (_, Some(reference)) => format!("the best that we reached on unseen rows is {reference}"),
         (_, None) => "there is no reference".to_owned(),
     };
-    let joint = if gaps.variance.level == Level::High || gaps.drifts { "but" } else { "and" };
+    let joint = if gaps.variance.level == Severity::High || gaps.drifts { "but" } else { "and" };
     let (opening, over, own_split) = match &case.own_split {
         Some((own, n_folds))
             if !is_timed && (own.train - gaps.losses.train).abs() <= 1e-9 * own.train =>
@@ -93,13 +94,15 @@ fn meaning(case: &Case) -> &'static str {
         Verdict::DataLimited => {
             "the model fits its training rows better than new ones, yet nothing that we tried does clearly better, so the limit is the data"
         }
-        Verdict::Inconclusive if gaps.bias.value.is_none() && gaps.variance.level == Level::Low => {
+        Verdict::Inconclusive
+            if gaps.bias.value.is_none() && gaps.variance.level == Severity::Low =>
+        {
             "the model does not overfit, but without a usable reference nothing shows whether it underfits"
         }
-        Verdict::Inconclusive if gaps.bias.level == Level::Low => {
+        Verdict::Inconclusive if gaps.bias.level == Severity::Low => {
             "the model does not underfit, but these rows are too few or too noisy to tell whether it overfits"
         }
-        Verdict::Inconclusive if gaps.variance.level == Level::Low => {
+        Verdict::Inconclusive if gaps.variance.level == Severity::Low => {
             "the model does not overfit, but these rows are too few or too noisy to tell whether it underfits"
         }
         Verdict::Inconclusive => {
@@ -113,24 +116,24 @@ fn outlook(case: &Case) -> String {
     let Case { gaps, wording, .. } = case;
     let mut text = match (case.verdict, gaps.source, gaps.excess.level) {
         // Paired on the same rows, the excess is often known where the other gaps are not.
-        (Verdict::Inconclusive, ReferenceSource::Probe | ReferenceSource::Study, Level::Low)
+        (Verdict::Inconclusive, ReferenceSource::Probe | ReferenceSource::Study, Severity::Low)
             if case.better.is_empty() =>
         {
             " Either way, other settings have little to gain."
         }
-        (Verdict::Inconclusive, _, Level::High) => {
+        (Verdict::Inconclusive, _, Severity::High) => {
             " Either way, the model falls clearly short of that."
         }
-        (Verdict::Underfit, ..) if gaps.variance.level == Level::Unknown => {
+        (Verdict::Underfit, ..) if gaps.variance.level == Severity::Unknown => {
             " These rows are too few or too noisy to tell whether it also overfits."
         }
         _ if gaps.drifts => "",
         (Verdict::Overfit | Verdict::DataLimited, ..)
-            if gaps.bias.level == Level::Unknown && gaps.bias.value.is_some() =>
+            if gaps.bias.level == Severity::Unknown && gaps.bias.value.is_some() =>
         {
             " These rows are too few or too noisy to tell whether it also underfits."
         }
-        (Verdict::Overfit, ReferenceSource::Probe | ReferenceSource::Study, Level::Unknown) => {
+        (Verdict::Overfit, ReferenceSource::Probe | ReferenceSource::Study, Severity::Unknown) => {
             " These rows are too few or too noisy to tell whether other settings can do better, or only more data."
         }
         (Verdict::GoodFit, ..) if gaps.variance.value > Some(gaps.losses.train / 2.0) => {

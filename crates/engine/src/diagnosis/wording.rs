@@ -1,6 +1,6 @@
 //! Losses as sentences give them. A regression's is an RMSE, since nobody thinks in squared units.
 
-use super::DiagnosisMetric;
+use super::report::DiagnosisMetric;
 use crate::spec::{Spec, TargetTransform, Task};
 
 /// Three significant digits.

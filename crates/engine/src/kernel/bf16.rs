@@ -10,8 +10,8 @@ use std::arch::x86_64::{
 };
 use std::mem::transmute;
 
-use super::Lanes;
-use super::unit::{Pairing, Unit};
+use super::lanes::Lanes;
+use super::unit::{Bf16Packing, Unit};
 
 /// Proof that this CPU has bf16 products.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Unit for Bf16 {
     }
 }
 
-impl Pairing for Bf16 {
+impl Bf16Packing for Bf16 {
     #[inline(always)]
     fn pair_across(self, first_half: &Lanes, second_half: &Lanes) -> Lanes {
         unsafe {

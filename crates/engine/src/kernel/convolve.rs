@@ -4,13 +4,14 @@
 //! border of zeros, so every pixel's patch lies at the same offsets from its corner. A layer's
 //! weights are `[(kernel row, kernel column, channel) × output]`.
 
+use super::backend::{Backend, on_unit};
+use super::cpu::Ahead;
+use super::lanes::{LANES, Lanes, TILE_ROWS, flat, flat_mut, zeros};
 use super::matmul::{FROM_ZERO, Operands, Tile, matmul};
+use super::pack::{PackedColumns, PackedWeights};
 #[cfg(any(test, target_arch = "x86_64"))]
-use super::unit::Pairing;
-use super::unit::{Unit, on_unit};
-use super::{
-    Ahead, Backend, LANES, Lanes, PackedColumns, PackedWeights, TILE_ROWS, flat, flat_mut, zeros,
-};
+use super::unit::Bf16Packing;
+use super::unit::Unit;
 
 /// A gradient is summed over this many words at a time, so that both operands stay in the cache.
 const WORDS_PER_SWEEP: usize = 200;
@@ -166,19 +167,19 @@ pub fn convolve(
     matmul(backend, out, window.rows(), Some(bias), &operands);
 }
 
-/// Adds `patchesᵀ · deltas` of a pair of images to `out`, or with `is_first` replaces it, for strip
+/// Adds `patchesᵀ · grads` of a pair of images to `out`, or with `is_first` replaces it, for strip
 /// number `strip` of the output channels. `out` is `[input panel][panel][16 inputs]`, and what it
 /// holds past the last input means nothing.
 pub fn convolve_gradient(
     backend: Backend,
     out: &mut [Lanes],
     images: &PackedPair,
-    deltas: &PackedColumns,
+    grads: &PackedColumns,
     strip: usize,
     is_first: bool,
     ahead: &Ahead,
 ) {
-    let (left, [first, second]) = (&images.0, deltas.strip(strip));
+    let (left, [first, second]) = (&images.0, grads.strip(strip));
     let chunk = out.len() / left.window.inputs().div_ceil(LANES);
     let sweep = left.corners.len().div_ceil(left.corners.len().div_ceil(WORDS_PER_SWEEP));
     let sweeps = left.corners.chunks(sweep).zip(first.chunks(sweep)).zip(second.chunks(sweep));

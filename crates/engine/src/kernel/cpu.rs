@@ -3,6 +3,8 @@
 
 use std::cell::Cell;
 
+use super::lanes::Lanes;
+
 const LINE_BYTES: usize = 64;
 
 /// Starts loading the cache lines of `values` into the second-level cache.
@@ -33,7 +35,7 @@ pub struct Ahead {
 
 impl Ahead {
     /// Takes the first six. It borrows nothing, since it never reads them.
-    pub fn of<'a>(stretches: impl IntoIterator<Item = &'a [super::Lanes]>) -> Self {
+    pub fn of<'a>(stretches: impl IntoIterator<Item = &'a [Lanes]>) -> Self {
         let ahead = Self::default();
         for (own, stretch) in ahead.stretches.iter().zip(stretches) {
             own.set((stretch.as_ptr().addr(), size_of_val(stretch)));
@@ -52,16 +54,22 @@ impl Ahead {
     }
 }
 
-/// While it lives, this thread treats denormal numbers as zero.
+/// While it lives, this thread treats subnormal numbers as zero (FTZ and DAZ).
 ///
-/// Decayed weights and the moments of dead units go denormal, and many CPUs take a slow path for
-/// each one.
+/// Decayed weights and the Adam moments of dead units become subnormal, and many CPUs take a slow path
+/// for each one.
 pub struct FlushDenormals {
     previous: control::Word,
 }
 
 impl FlushDenormals {
-    pub fn begin() -> Self {
+    /// # Safety
+    ///
+    /// Rust's documentation calls any change to the floating-point environment undefined behaviour, so no
+    /// caller can make this sound by the language's rules. It relies on what LLVM does in practice: it may
+    /// fold or move an operation as if subnormals were kept, which changes only results under 1e-38. No
+    /// unsafe code that runs meanwhile may take an index, a length or a pointer from a float.
+    pub unsafe fn begin() -> Self {
         let previous = control::read();
         control::write(previous | control::FLUSH);
         Self { previous }
@@ -74,9 +82,8 @@ impl Drop for FlushDenormals {
     }
 }
 
-// SAFETY, for each `asm!` below: it touches only the thread's floating-point control register.
-// The compiler assumes that register's default, so a result under 1e-38 may differ between a folded
-// constant and a computed one; no index, length or pointer here depends on such a value.
+// SAFETY, for each `asm!` below: it touches only the thread's floating-point control register. See
+// `FlushDenormals::begin` for what that means.
 
 #[cfg(target_arch = "x86_64")]
 mod control {

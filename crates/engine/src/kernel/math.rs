@@ -5,8 +5,8 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, PI, SQRT_2};
 use fearless_simd::prelude::*;
 use fearless_simd::{i32x16, u32x16};
 
-use super::{LANES, Vector};
-use crate::random::Key;
+use super::lanes::{LANES, Vector};
+use crate::base::random::Key;
 
 /// Horner's rule, highest power first.
 #[inline(always)]

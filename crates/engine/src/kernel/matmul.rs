@@ -5,8 +5,10 @@
 
 use std::ops::Range;
 
-use super::unit::{Unit, on_unit};
-use super::{Backend, LANES, Lanes, PackedColumns, PackedRows, PackedWeights, STRIP, TILE_ROWS};
+use super::backend::{Backend, on_unit};
+use super::lanes::{LANES, Lanes, STRIP, TILE_ROWS};
+use super::pack::{PackedColumns, PackedRows, PackedWeights};
+use super::unit::Unit;
 
 /// A long sum is taken this many words at a time, so that the 16 kB of the right operand that every
 /// tile reads stay in the first-level cache.
@@ -49,18 +51,18 @@ pub fn forward_one_row(
     out.iter_mut().step_by(rows).zip(row).for_each(|(out, sums)| *out = sums);
 }
 
-/// `out = deltas · weightsᵀ`, for strip number `strip` of the inputs. `weights` is the whole layer.
+/// `out = grads · weightsᵀ`, for strip number `strip` of the inputs. `weights` is the whole layer.
 pub fn backward<W: AsRef<PackedWeights>>(
     backend: Backend,
     out: &mut [Lanes],
     rows: usize,
-    deltas: &PackedRows,
+    grads: &PackedRows,
     weights: &[W],
     strip: usize,
 ) {
     for (index, weights) in weights.chunks(WORDS_PER_SWEEP / backend.words(STRIP)).enumerate() {
         let operands = AlongRows {
-            left: deltas,
+            left: grads,
             first_word: index * WORDS_PER_SWEEP,
             right: Transposed { weights, strip },
         };
@@ -68,7 +70,7 @@ pub fn backward<W: AsRef<PackedWeights>>(
     }
 }
 
-/// `out = Σ inputsᵀ · deltas` over the `blocks` of a batch, for strip number `strip` of the outputs.
+/// `out = Σ inputsᵀ · grads` over the `blocks` of a batch, for strip number `strip` of the outputs.
 /// `out` is `[input panel][panel][16 inputs]`.
 pub fn gradient<'a>(
     backend: Backend,
@@ -78,10 +80,10 @@ pub fn gradient<'a>(
     strip: usize,
 ) {
     let chunk = out.len() / input_panels.len();
-    for (index, (inputs, deltas)) in blocks.enumerate() {
+    for (index, (inputs, grads)) in blocks.enumerate() {
         for (values, input_panel) in out.chunks_exact_mut(chunk).zip(input_panels.clone()) {
             let operands =
-                DownColumns { left: inputs.panel(input_panel), right: deltas.strip(strip) };
+                DownColumns { left: inputs.panel(input_panel), right: grads.strip(strip) };
             matmul(backend, values, LANES, FROM_ZERO.filter(|_| index == 0), &operands);
         }
     }
@@ -239,7 +241,7 @@ impl<R: Pieces> Operands for AlongRows<'_, R> {
     }
 }
 
-/// Sums down the columns of a panel of inputs and a strip of deltas.
+/// Sums down the columns of a panel of inputs and a strip of output gradients.
 struct DownColumns<'a> {
     left: &'a [Lanes],
     right: [&'a [Lanes]; 2],

@@ -1,76 +1,26 @@
-//! The CPU: vectors, the matrix product and its packed operands, all chosen at run time.
-//!
-//! A matrix is kept as panels of 16 columns, so one row of a panel is one [`Lanes`]. Two
-//! neighbouring panels make a strip, the unit that a product yields. This is the only module with
-//! `unsafe`.
+//! All that depends on the CPU: SIMD vectors, the matrix product (GEMM) with its packed operands, and threads.
+//! The instruction set is chosen at run time. This is the only module with `unsafe`.
 
+mod backend;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
 mod convolve;
 mod cpu;
+mod lanes;
 pub mod math;
 mod matmul;
 mod pack;
+mod rows;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod unit;
 
-use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Simd, SimdBase, f32x16};
-
+pub use backend::{Backend, peak_gflops};
 pub use convolve::{PackedImage, PackedPair, Window, convolve, convolve_gradient};
-pub use cpu::{Ahead, FlushDenormals, prefetch};
+pub use cpu::{Ahead, prefetch};
+pub use lanes::*;
 pub use matmul::{backward, forward, forward_one_row, gradient};
 pub use pack::{PackedColumns, PackedRows, PackedWeights, transpose};
-pub use unit::{Backend, peak_gflops};
-
-/// The columns of a panel.
-pub const LANES: usize = 16;
-/// The columns of a strip.
-pub const STRIP: usize = 2 * LANES;
-/// A product's rows come in multiples of this.
-pub const TILE_ROWS: usize = 8;
-
-pub type Vector<S> = f32x16<S>;
-
-/// Sixteen numbers on one cache line.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
-#[repr(C, align(64))]
-pub struct Lanes(pub [f32; LANES]);
-
-impl Lanes {
-    pub const ZERO: Self = Self([0.0; LANES]);
-
-    #[inline(always)]
-    pub fn load<S: Simd>(&self, simd: S) -> Vector<S> {
-        if cfg!(debug_assertions) {
-            // There, the checks inside `load_array_ref` send each load through the stack.
-            let mut vector = Vector::splat(simd, 0.0);
-            *vector = self.0;
-            return vector;
-        }
-        Vector::load_array_ref(simd, &self.0)
-    }
-
-    #[inline(always)]
-    pub fn store<S: Simd>(&mut self, vector: Vector<S>) {
-        if cfg!(debug_assertions) { self.0 = *vector } else { vector.store_array(&mut self.0) }
-    }
-}
-
-pub fn zeros(len: usize) -> Vec<Lanes> {
-    vec![Lanes::ZERO; len]
-}
-
-pub fn flat(lanes: &[Lanes]) -> &[f32] {
-    bytemuck::cast_slice(lanes)
-}
-
-pub fn flat_mut(lanes: &mut [Lanes]) -> &mut [f32] {
-    bytemuck::cast_slice_mut(lanes)
-}
-
-/// The panels in strip number `strip` of a matrix with `columns` columns: two, or one at its edge.
-pub fn panels_in_strip(columns: usize, strip: usize) -> usize {
-    (columns.div_ceil(LANES) - 2 * strip).min(2)
-}
+pub use rows::RowMatrix;
+pub use threads::{StepThreads, ThreadTeam, cores};

@@ -5,10 +5,10 @@
 
 use fearless_simd::{Level, Simd, SimdBase, dispatch};
 
+use super::backend::{Backend, on_unit};
+use super::lanes::{LANES, Lanes, STRIP, TILE_ROWS, zeros};
 #[cfg(any(test, target_arch = "x86_64"))]
-use super::unit::Pairing;
-use super::unit::on_unit;
-use super::{Backend, LANES, Lanes, STRIP, TILE_ROWS, zeros};
+use super::unit::Bf16Packing;
 
 /// A matrix whose columns a product sums over: `[tile of 8 rows][16 words][row]`.
 pub struct PackedRows {
@@ -151,13 +151,13 @@ impl PackedWeights {
         let transposed = backward.panels[input_panel * backward.stride..].as_chunks_mut().0;
         on_unit!(backend, unit =>
             f32: for (to, from) in transposed.iter_mut().zip(squares) {
-                transpose(backend.level, to, from);
+                transpose(backend.isa, to, from);
             },
             bf16: {
                 let mut paired = [Lanes::ZERO; LANES];
                 let second = squares.get(1).unwrap_or(&[Lanes::ZERO; LANES]);
                 pair_across(unit, &mut paired, &squares[0], second);
-                transpose(backend.level, &mut transposed[0], &paired);
+                transpose(backend.isa, &mut transposed[0], &paired);
             }
         );
     }
@@ -166,7 +166,7 @@ impl PackedWeights {
 #[cfg(any(test, target_arch = "x86_64"))]
 #[inline(always)]
 fn pair_across<const ROWS: usize>(
-    unit: impl Pairing,
+    unit: impl Bf16Packing,
     words: &mut [Lanes; ROWS],
     first: &[Lanes; ROWS],
     second: &[Lanes; ROWS],
@@ -177,7 +177,7 @@ fn pair_across<const ROWS: usize>(
 }
 
 /// Transposes a 16 × 16 square of words.
-pub fn transpose(level: Level, to: &mut [Lanes; LANES], from: &[Lanes; LANES]) {
+pub fn transpose(isa: Level, to: &mut [Lanes; LANES], from: &[Lanes; LANES]) {
     /// Four perfect shuffles turn the four bits of the row number into those of the lane number.
     #[inline(always)]
     fn shuffled<S: Simd>(rows: [super::Vector<S>; LANES]) -> [super::Vector<S>; LANES] {
@@ -188,7 +188,7 @@ pub fn transpose(level: Level, to: &mut [Lanes; LANES], from: &[Lanes; LANES]) {
         next
     }
 
-    dispatch!(level, simd => {
+    dispatch!(isa, simd => {
         let mut rows = [Lanes::ZERO.load(simd); LANES];
         for (row, lanes) in rows.iter_mut().zip(from) {
             *row = lanes.load(simd);

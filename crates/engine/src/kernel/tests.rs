@@ -1,14 +1,15 @@
-//! Every kernel, at every level of instructions that this CPU has, against its plain twin.
+//! Every kernel, with every instruction set that this CPU has, against its plain twin.
 
 use fearless_simd::{Level, SimdBase, dispatch};
 use ndarray::Array2;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::backend::Products;
 use super::math::{Draws, exp, ln, normal_cdf_and_density, sigmoid};
-use super::unit::{Pairing, Products, Unit};
+use super::unit::{Bf16Packing, Unit};
 use super::*;
-use crate::random::Key;
+use crate::base::random::Key;
 
 /// The bf16 instructions, a number at a time, so that their packing is tested on any CPU.
 #[derive(Clone, Copy)]
@@ -46,7 +47,7 @@ impl Unit for PlainBf16 {
     }
 }
 
-impl Pairing for PlainBf16 {
+impl Bf16Packing for PlainBf16 {
     fn pair_across(self, first_half: &Lanes, second_half: &Lanes) -> Lanes {
         let row = [first_half.0, second_half.0].concat();
         Lanes(std::array::from_fn(|word| paired(row[2 * word], row[2 * word + 1])))
@@ -61,15 +62,15 @@ fn levels() -> Vec<Level> {
     let mut levels = vec![Level::new(), Level::baseline()];
     #[cfg(target_arch = "x86_64")]
     levels.extend(Level::new().as_avx2().map(Level::Avx2));
-    levels.dedup_by_key(|level| std::mem::discriminant(level));
+    levels.dedup_by_key(|isa| std::mem::discriminant(isa));
     levels
 }
 
 fn backends() -> impl Iterator<Item = Backend> {
-    let plain = Backend { level: Level::baseline(), products: Products::PlainBf16 };
+    let plain = Backend { isa: Level::baseline(), products: Products::PlainBf16 };
     levels()
         .into_iter()
-        .map(|level| Backend { level, products: Products::F32 })
+        .map(|isa| Backend { isa, products: Products::F32 })
         .chain([plain])
         .chain(Backend::bf16())
 }
@@ -190,7 +191,7 @@ proptest! {
     ) {
         let window = Window { height, width, channels: 2 * half_channels, kernel: 2 * reach + 1 };
         let (key, pixels, rows) = (Key(seed), window.pixels(), window.rows());
-        let [images, deltas] = [window.channels, outputs].map(|columns| [0, 1].map(|image| random(pixels, columns, key.with(columns).with(image)) / 4.0));
+        let [images, grads] = [window.channels, outputs].map(|columns| [0, 1].map(|image| random(pixels, columns, key.with(columns).with(image)) / 4.0));
         let (w, bias) = (random(window.inputs(), outputs, key.with(100)), random(1, outputs, key.with(101)));
         let panels = |matrix: &Array2<f32>| (0..matrix.ncols().div_ceil(STRIP)).flat_map(|strip| strip_of(matrix, strip, 0, rows)).collect::<Vec<_>>();
         for backend in backends() {
@@ -198,12 +199,12 @@ proptest! {
             let [first, second] = [0, 1].map(|image| plain(&patches(window, &images[image])));
             let y = first.dot(&plain(&w)) + &bias;
             // The pair given twice has twice the gradient.
-            let dw = (first.t().dot(&plain(&deltas[0])) + second.t().dot(&plain(&deltas[1]))) * 2.0;
+            let dw = (first.t().dot(&plain(&grads[0])) + second.t().dot(&plain(&grads[1]))) * 2.0;
             let (mut image, mut pair) = (PackedImage::new(backend, window), PackedPair::new(backend, window));
-            let mut paired_deltas = PackedColumns::new(backend, 2 * pixels, outputs);
+            let mut paired_grads = PackedColumns::new(backend, 2 * pixels, outputs);
             image.fill(backend, &panels(&images[0]));
             pair.fill(backend, [&panels(&images[0]), &panels(&images[1])]);
-            paired_deltas.fill_pair(backend, [&panels(&deltas[0]), &panels(&deltas[1])], pixels);
+            paired_grads.fill_pair(backend, [&panels(&grads[0]), &panels(&grads[1])], pixels);
             for (strip, weights) in packed_weights(backend, &w).iter().enumerate() {
                 assert_gives(strip_of(&y, strip, 0, rows), |out| {
                     convolve(backend, out, &image, weights, &strip_of(&bias, strip, 0, 1), &Ahead::default());
@@ -211,7 +212,7 @@ proptest! {
                 });
                 let input_panels = 0..window.inputs().div_ceil(LANES);
                 assert_gives(input_panels.flat_map(|panel| strip_of(&dw, strip, panel * LANES, LANES)).collect(), |out| {
-                    [true, false].into_iter().for_each(|is_first| convolve_gradient(backend, out, &pair, &paired_deltas, strip, is_first, &Ahead::default()));
+                    [true, false].into_iter().for_each(|is_first| convolve_gradient(backend, out, &pair, &paired_grads, strip, is_first, &Ahead::default()));
                     let last = out.rchunks_mut(LANES).take(panels_in_strip(outputs, strip));
                     last.for_each(|panel| panel[(window.inputs() - 1) % LANES + 1..].fill(Lanes::ZERO));
                 });
@@ -221,8 +222,8 @@ proptest! {
 
     #[test]
     fn the_vector_functions_match_the_standard_library(x in -80.0..80.0f32, near in -6.0..6.0f32, positive in 1e-30..1e30f32) {
-        for level in levels() {
-            let found = dispatch!(level, simd => {
+        for isa in levels() {
+            let found = dispatch!(isa, simd => {
                 let [x, near, positive] = [x, near, positive].map(|value| Vector::splat(simd, value));
                 let (cdf, density) = normal_cdf_and_density(near);
                 [exp(x), exp(near), ln(positive), ln(near.abs() + 1.0), sigmoid(near, 2.0), density, cdf].map(|vector| vector[7])
@@ -241,9 +242,9 @@ proptest! {
 
 #[test]
 fn normal_draws_have_the_normal_moments_and_are_uncorrelated() {
-    for level in levels() {
+    for isa in levels() {
         let mut values = Vec::new();
-        dispatch!(level, simd => for stream in 0..200 {
+        dispatch!(isa, simd => for stream in 0..200 {
             let mut draws = Draws::new(simd, Key(7).with(stream));
             (0..100).for_each(|_| values.extend(draws.normal().to_array().map(f64::from)));
         });
@@ -268,7 +269,9 @@ fn denormals_are_flushed_only_while_asked() {
     use std::hint::black_box;
 
     let halved = || black_box(black_box(f32::MIN_POSITIVE) * 0.5).to_bits();
-    let flush = FlushDenormals::begin();
+    // SAFETY: nothing unsafe runs meanwhile.
+    #[allow(unsafe_code)]
+    let flush = unsafe { super::cpu::FlushDenormals::begin() };
     assert_eq!(halved(), 0);
     drop(flush);
     assert_ne!(halved(), 0);

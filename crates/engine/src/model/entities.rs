@@ -6,10 +6,14 @@
 
 use ndarray::{Array2, Array3, ArrayView1, Axis, s};
 
-use crate::data::Data;
-use crate::network::{Outputs, Records};
-use crate::random::Key;
-use crate::score::{Scorer, ridge};
+use crate::base::random::Key;
+use crate::data::prepared::Data;
+use crate::features::encoder::Encoded;
+use crate::kernel::RowMatrix;
+use crate::loss::outputs::Outputs;
+use crate::onnx::graph::Value;
+use crate::score::ridge;
+use crate::score::scorer::Scorer;
 
 const MAX_SLOPES: usize = 24;
 /// There are fewer slopes where more would make the table larger than this.
@@ -33,7 +37,7 @@ struct Fitter<'a> {
 }
 
 impl EntityEffects {
-    /// `outputs` are those of the training rows. `None` if the records have no entity.
+    /// `outputs` are those of the training rows. `None` if the encoded rows have no entity.
     pub fn fit(
         data: &Data,
         scorer: &Scorer,
@@ -43,11 +47,11 @@ impl EntityEffects {
         let (place, n_entities) = data.encoder.entity()?;
         let mut rows_of = vec![Vec::new(); n_entities];
         for &row in &data.train.rows {
-            if let entity @ 0.0.. = data.records.row(row)[place] {
+            if let entity @ 0.0.. = data.encoded.row(row)[place] {
                 rows_of[entity as usize].push(row);
             }
         }
-        let n_outputs = scorer.target.head().outputs();
+        let n_outputs = scorer.target.loss().outputs();
         let room = (MAX_COEFFICIENTS / (n_entities * n_outputs).max(1)).saturating_sub(1);
         let n_slopes = data.encoder.layout.dense.min(MAX_SLOPES).min(room);
         let fitter = Fitter { data, scorer, outputs: outputs().to_array() / temperature, n_slopes };
@@ -61,14 +65,30 @@ impl EntityEffects {
         Some(Self { coefficients })
     }
 
-    /// `outputs` are those of `rows`, whose entities are at `place` in their records.
-    pub fn add_to(&self, outputs: &mut Outputs, records: &Records, rows: &[u32], place: usize) {
+    /// `outputs` are those of `rows`, whose entities are at `place` in their encoded rows.
+    pub fn add_to(&self, outputs: &mut Outputs, encoded: &RowMatrix, rows: &[u32], place: usize) {
         outputs.shift(|row, output| {
-            let record = records.row(rows[row]);
+            let record = encoded.row(rows[row]);
             let entity @ 0.0.. = record[place] else { return 0.0 };
             let own = self.coefficients.slice(s![entity as usize, .., output]);
             own[0] + own.slice(s![1..]).dot(&ArrayView1::from(&record[..own.len() - 1]))
         });
+    }
+
+    /// `[n, outputs]`, for the entities of these `codes`.
+    pub fn to_onnx<'g>(&self, codes: Value<'g>, encoded: &Encoded<'g>) -> Value<'g> {
+        let (graph, mut table) = (encoded.graph, self.coefficients.clone());
+        let (_, n_inputs, n_outputs) = table.dim();
+        let of_a_new_entity = Array2::zeros((n_inputs, n_outputs));
+        table.push(Axis(0), of_a_new_entity.view()).expect("it has the others' shape");
+        let intercepts = codes.look_up(graph.constant(table.slice(s![.., 0, ..])));
+        if n_inputs == 1 {
+            return intercepts;
+        }
+        let inputs = encoded.dense_at(0..n_inputs - 1);
+        let derivatives = codes.look_up(graph.constant(table.slice(s![.., 1.., ..])));
+        intercepts
+            + inputs.op("Unsqueeze", [graph.vector([1i64])]).op("MatMul", [derivatives]).flatten()
     }
 }
 
@@ -85,7 +105,7 @@ impl Fitter<'_> {
             let of_entity = |(fitted, scored): &(Vec<u32>, Vec<u32>)| {
                 let (outputs, inputs, targets) = self.gather(scored);
                 let outputs = outputs + inputs.dot(&self.fit(fitted, penalties));
-                let outputs = Outputs::from_array(self.scorer.target.head(), outputs.view());
+                let outputs = Outputs::from_array(self.scorer.target.loss(), outputs.view());
                 let (losses, _) = outputs.losses_and_predictions(&targets, 1.0);
                 let weighted = losses.iter().zip(&targets);
                 weighted.map(|(&loss, &of)| f64::from(loss) * self.scorer.weight(of)).sum::<f64>()
@@ -111,7 +131,7 @@ impl Fitter<'_> {
     fn fit(&self, rows: &[u32], [intercept, slope]: [f32; 2]) -> Array2<f32> {
         let (outputs, inputs, targets) = self.gather(rows);
         let rows = ridge::Rows {
-            head: self.scorer.target.head(),
+            loss_fn: self.scorer.target.loss(),
             outputs: outputs.view(),
             inputs: inputs.view(),
             targets: &targets,
@@ -127,7 +147,7 @@ impl Fitter<'_> {
         let places: Vec<usize> = rows.iter().map(|&row| row as usize).collect();
         let input = |(row, input): (usize, usize)| match input {
             0 => 1.0,
-            _ => self.data.records.row(rows[row])[input - 1],
+            _ => self.data.encoded.row(rows[row])[input - 1],
         };
         (
             self.outputs.select(Axis(0), &places),

@@ -4,16 +4,18 @@ use fitwell_dataset::Table;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Model;
 use super::importance::Importance;
-use crate::data::fit::{mean_and_deviation, quantile};
+use super::predict::Model;
+use crate::Warning;
+use crate::base::error::{Error, listed};
+use crate::base::interrupt::Interrupt;
+use crate::base::statistics::{mean_and_std, quantile};
+use crate::data::rows::{LabelledRows, labelled, pick};
+use crate::data::sources::Sources;
 use crate::data::split::split;
-use crate::data::{Side, Sources, labelled, pick};
-use crate::error::listed;
-use crate::score::Scores;
 use crate::score::confusion::Confusion;
+use crate::score::scorer::Scores;
 use crate::spec::Spec;
-use crate::{Error, Interrupt, Warning};
 
 #[derive(Clone, Copy)]
 pub struct EvaluateOptions<'a> {
@@ -60,7 +62,8 @@ pub struct ClassScores {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Residuals {
     pub mean: f64,
-    pub deviation: f64,
+    #[serde(rename = "deviation")]
+    pub std_dev: f64,
     pub min: f64,
     pub p05: f64,
     pub p25: f64,
@@ -129,9 +132,9 @@ impl Model {
     ) -> Result<Evaluation, Error> {
         self.check_threshold(options.threshold)?;
         let (scorer, target) = (&self.scorer, &self.scorer.target);
-        let ((records, warnings), side) =
-            (self.encode(table, rows)?, Side::new(0, pick(labels, rows), target));
-        let outputs = self.outputs(&records, &side.rows);
+        let ((encoded, warnings), side) =
+            (self.encode(table, rows)?, LabelledRows::new(0, pick(labels, rows), target));
+        let outputs = self.outputs(&encoded, &side.rows);
         let mut scored = self.calibration.score(scorer, outputs.clone(), &side.targets);
         if options.threshold.is_some() {
             let decided = self.decide(&self.probabilities(outputs), options.threshold);
@@ -152,12 +155,12 @@ impl Model {
             per_class: Vec::new(),
             residuals: None,
             importance: if options.importance && self.encoder.images.is_none() {
-                self.importance(&records, &side, options.interrupt)?
+                self.importance(&encoded, &side, options.interrupt)?
             } else {
                 Vec::new()
             },
             warnings,
-            has_training_rows: self.seen.recognises(&records, &side),
+            has_training_rows: self.seen.recognises(&encoded, &side),
         };
         if target.classes.is_empty() {
             let pairs = side.targets.iter().zip(&scored.predictions);
@@ -188,10 +191,10 @@ impl Model {
 
 impl Residuals {
     fn of(mut residuals: Vec<f64>) -> Self {
-        let (mean, deviation) = mean_and_deviation(&residuals);
+        let (mean, std_dev) = mean_and_std(&residuals);
         residuals.sort_unstable_by(f64::total_cmp);
         let [min, p05, p25, median, p75, p95, max] =
             [0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0].map(|share| quantile(&residuals, share));
-        Self { mean, deviation, min, p05, p25, median, p75, p95, max }
+        Self { mean, std_dev, min, p05, p25, median, p75, p95, max }
     }
 }

@@ -5,12 +5,14 @@ use rand::seq::SliceRandom;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{EvaluateOptions, Evaluation, Model};
-use crate::Error;
+use super::evaluate::{EvaluateOptions, Evaluation};
+use super::predict::Model;
+use crate::base::error::Error;
+use crate::base::random::{Key, Purpose};
+use crate::data::rows::{labelled, pick};
+use crate::data::sources::Sources;
 use crate::data::split::split;
-use crate::data::{Sources, labelled, pick};
-use crate::network::Head;
-use crate::random::{Key, Purpose};
+use crate::loss::kind::Loss;
 use crate::spec::Spec;
 
 /// As many as a scatter plot can show.
@@ -85,7 +87,7 @@ impl Model {
         rows.sort_unstable();
         let actual = pick(labels, &rows).map(|label| if target.log { label.exp() } else { label });
         let mut sample = Sample { actual: actual.collect(), ..Sample::default() };
-        if target.head() == Head::Regression {
+        if target.loss() == Loss::Regression {
             let places: Vec<u32> = (0..rows.len() as u32).collect();
             let outputs = self.outputs(&self.encode(table, &rows)?.0, &places);
             sample.predicted = outputs.column(0).map(|output| target.decode(output)).collect();

@@ -3,17 +3,19 @@
 use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
-use super::{EntityEffects, LevelShift, Model};
-use crate::Error;
-use crate::container::{Reader, Writer};
-use crate::data::encoder::Encoder;
+use super::entities::EntityEffects;
+use super::intercept::InterceptCorrection;
+use super::predict::Model;
+use crate::base::container::{Reader, Writer};
+use crate::base::error::Error;
 use crate::data::seen::Seen;
-use crate::kernel::Backend;
-use crate::network::{Architecture, Network, Role, Weights};
-use crate::score::Scorer;
+use crate::features::encoder::Encoder;
+use crate::learners::choice;
 use crate::score::calibration::Calibration;
+use crate::score::scorer::Scorer;
 
-/// Every later release must read every version up to its own. 2 added offsets, entities and the level.
+/// Every later release must read every version up to its own. 2 added offsets, entities, the intercept
+/// correction and skip connections.
 const VERSION: u32 = 2;
 const ENTITY_EFFECTS: &str = "entity_effects";
 
@@ -21,14 +23,14 @@ const ENTITY_EFFECTS: &str = "entity_effects";
 struct Description {
     encoder: Encoder,
     scorer: Scorer,
-    architecture: Architecture,
-    members: usize,
     seen: Seen,
     temperature: f32,
     #[serde(default)]
     offsets: Vec<f32>,
-    #[serde(default)]
-    level: Option<LevelShift>,
+    #[serde(default, rename = "level")]
+    intercept: Option<InterceptCorrection>,
+    #[serde(flatten)]
+    predictor: serde_json::Value,
 }
 
 impl Model {
@@ -36,19 +38,14 @@ impl Model {
         let description = Description {
             encoder: self.encoder.clone(),
             scorer: self.scorer.clone(),
-            architecture: self.members[0].architecture().clone(),
-            members: self.members.len(),
             seen: self.seen.clone(),
             temperature: self.calibration.temperature,
             offsets: self.calibration.offsets.clone(),
-            level: self.level.clone(),
+            intercept: self.intercept.clone(),
+            predictor: self.predictor.describe(),
         };
         let mut file = Writer::new(VERSION, &description);
-        for (member, network) in self.members.iter().enumerate() {
-            for (name, array) in network.weights().named_mut() {
-                file.add(&format!("member{member}.{name}"), array.shape(), &array);
-            }
-        }
+        self.predictor.save_arrays(&mut file);
         if let Some(EntityEffects { coefficients }) = &self.entities {
             file.add(ENTITY_EFFECTS, coefficients.shape(), coefficients);
         }
@@ -56,42 +53,21 @@ impl Model {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let (
-            file,
-            Description {
-                encoder,
-                scorer,
-                architecture,
-                members,
-                seen,
-                temperature,
-                offsets,
-                level,
-            },
-        ) = Reader::open(bytes, "model", VERSION)?;
-        let member = |member: usize| {
-            let mut weights = Weights::zeroed(&architecture);
-            for (name, mut array) in weights.named_mut() {
-                let (shape, values) = file.array(&format!("member{member}.{name}"))?;
-                if shape != array.shape() {
-                    return Err(Error::storage(format!(
-                        "the model's `{name}` has the wrong shape"
-                    )));
-                }
-                array.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
-            }
-            Ok(Network::from_weights(&architecture, weights, Backend::f32(), Role::Predicting))
-        };
-        let members = (0..members).map(member).collect::<Result<_, _>>()?;
+        let (file, stored): (_, Description) = Reader::open(bytes, "model", VERSION)?;
         let effects = |(_, n_entities): (usize, usize)| {
             let (shape, values) = file.array(ENTITY_EFFECTS)?;
-            let n_inputs = shape.get(1).copied().unwrap_or(0);
-            let shape = (n_entities, n_inputs, architecture.head.outputs());
+            let shape = (
+                n_entities,
+                shape.get(1).copied().unwrap_or(0),
+                stored.scorer.target.loss().outputs(),
+            );
             let coefficients = Array3::from_shape_vec(shape, values).map_err(Error::storage)?;
             Ok::<_, Error>(EntityEffects { coefficients })
         };
-        let entities = encoder.entity().map(effects).transpose()?;
-        let calibration = Calibration { temperature, offsets };
-        Ok(Self { encoder, scorer, members, seen, calibration, entities, level })
+        let entities = stored.encoder.entity().map(effects).transpose()?;
+        let calibration = Calibration { temperature: stored.temperature, offsets: stored.offsets };
+        let predictor = choice::load(stored.predictor, &file)?;
+        let model = Self::new(stored.encoder, stored.scorer, predictor, stored.seen);
+        Ok(Self { calibration, entities, intercept: stored.intercept, ..model })
     }
 }

@@ -3,8 +3,10 @@
 
 use ndarray::Array2;
 
-use super::{Scored, Scorer, Scores, ridge};
-use crate::network::{Head, Outputs};
+use super::ridge;
+use super::scorer::{Scored, Scorer, Scores};
+use crate::loss::kind::Loss;
+use crate::loss::outputs::Outputs;
 
 /// The temperature stays within this factor of 1.
 const BOUND: f64 = 4.0;
@@ -27,16 +29,16 @@ impl Calibration {
     pub const NONE: Self = Self { temperature: 1.0, offsets: Vec::new() };
 
     pub fn fit(scorer: &Scorer, outputs: &Outputs, targets: &[f32]) -> Self {
-        let (temperature, head) = (fit_temperature(scorer, outputs, targets), outputs.head());
-        let mut offsets: Vec<f32> = match (&scorer.class_weights[..], head) {
+        let (temperature, loss_fn) = (fit_temperature(scorer, outputs, targets), outputs.loss());
+        let mut offsets: Vec<f32> = match (&scorer.class_weights[..], loss_fn) {
             ([], _) => return Self { temperature, offsets: Vec::new() },
-            ([first, second], Head::Binary) => vec![(first / second).ln()],
+            ([first, second], Loss::Binary) => vec![(first / second).ln()],
             (weights, _) => weights.iter().map(|weight| -weight.ln()).collect(),
         };
         let outputs = outputs.to_array() / temperature + ndarray::aview1(&offsets);
         let inputs = Array2::ones((targets.len(), 1));
         let (outputs, inputs) = (outputs.view(), inputs.view());
-        let rows = ridge::Rows { head, outputs, inputs, targets, class_weights: &[] };
+        let rows = ridge::Rows { loss_fn, outputs, inputs, targets, class_weights: &[] };
         let corrections = ridge::fit(&rows, &[OFFSET_PENALTY]);
         offsets.iter_mut().zip(corrections).for_each(|(offset, correction)| *offset += correction);
         Self { temperature, offsets }

@@ -1,6 +1,7 @@
 //! The metrics that look at every threshold: ROC AUC, average precision, and the best cut for F1.
 
-use crate::network::{Head, Outputs};
+use crate::loss::kind::Loss;
+use crate::loss::outputs::Outputs;
 
 /// One class's scores against the rest, each in falling order.
 struct Ranking {
@@ -79,7 +80,7 @@ impl Ranking {
 /// ROC AUC and average precision: of the positive class, or the mean over the classes that occur of
 /// each against the rest.
 pub fn areas(outputs: Outputs, targets: &[f32], temperature: f32, positive: usize) -> (f64, f64) {
-    let Head::Multiclass(classes) = outputs.head() else {
+    let Loss::Multiclass(classes) = outputs.loss() else {
         return Ranking::of_two(&outputs, targets, positive).areas();
     };
     let probabilities = outputs.into_probabilities(temperature);

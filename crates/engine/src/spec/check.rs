@@ -5,8 +5,9 @@ use std::ops::RangeBounds;
 
 use fitwell_dataset::ColumnType;
 
-use super::{ClassWeights, OptimizerKind, Reference, Spec};
-use crate::Error;
+use super::choices::{ClassWeights, OptimizerKind, Reference};
+use super::settings::Spec;
+use crate::base::error::Error;
 
 pub const MAX_EPOCHS: u32 = 1_000_000;
 const MAX_LAYERS: f64 = 1000.0;

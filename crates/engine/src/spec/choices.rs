@@ -10,8 +10,6 @@ use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Type};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::StoppingRule;
-
 macro_rules! choices {
     ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? })*) => {$(
         $(#[$doc])*
@@ -29,7 +27,7 @@ choices! {
     /// `auto` looks for the table's own sides, entities, time and copies. `rows` is a plain shuffle,
     /// and `copies` one that keeps the copies of a row together.
     SplitBy { Auto, Rows, Copies }
-    /// `standard` uses the mean and deviation. `robust` uses the median and the interquartile range,
+    /// `standard` uses the mean and standard deviation. `robust` uses the median and the interquartile range,
     /// then squeezes outliers smoothly into (−3, 3).
     Scaling { Standard, Robust, None }
     Activation { Relu, Tanh, Sigmoid, Gelu, Silu, Selu }
@@ -41,6 +39,13 @@ choices! {
     /// Of training's matrix products. `auto` is bf16 where the CPU has it and it costs no accuracy.
     Precision { Auto, F32, Bf16 }
     Metric { Loss, WeightedLoss, Accuracy, Precision, Recall, F1, RocAuc, AveragePrecision, Rmse, Mae, R2 }
+}
+
+impl LambdaScale {
+    /// λ in this convention is this many times the λ that goes with a mean loss.
+    pub fn factor(self, train_rows: usize) -> f64 {
+        if self == Self::Sum { train_rows as f64 } else { 1.0 }
+    }
 }
 
 /// The best loss thought achievable: measured by a probe, unknown, or the user's own figure.
@@ -67,6 +72,22 @@ impl TimeColumns {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(expecting = "an object")]
+pub struct StoppingRule {
+    /// Stops once this many epochs in a row have not beaten the best value by more than `min_delta`.
+    pub patience: u32,
+    pub min_delta: f64,
+    pub monitor: Metric,
+    /// Epochs that do not count against the patience.
+    pub warmup: u32,
+}
+
+impl StoppingRule {
+    pub(crate) const USUAL: Self =
+        Self { patience: 10, min_delta: 0.0, monitor: Metric::Loss, warmup: 0 };
+}
+
 /// `false`, or the rule. A request may also say `true`.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(untagged)]
@@ -77,6 +98,10 @@ pub enum EarlyStopping {
 
 impl EarlyStopping {
     pub const OFF: Self = Self::Flag(false);
+
+    pub(crate) fn after(patience: usize) -> Self {
+        Self::Rule(StoppingRule { patience: patience as u32, ..StoppingRule::USUAL })
+    }
 
     pub fn rule(&self) -> Option<&StoppingRule> {
         if let Self::Rule(rule) = self { Some(rule) } else { None }

@@ -1,13 +1,13 @@
 //! What two jobs must have in common to share their data or their probe.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Reference, Request, Spec, Task, Threads};
+use super::choices::{Reference, Task, Threads};
+use super::settings::Spec;
 
 /// Raise it with any change that would give a probe other losses, so that stored ones are not used.
-const PROBE_VERSION: u32 = 4;
+const PROBE_VERSION: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DatasetIds {
@@ -53,23 +53,6 @@ impl Spec {
             self.diagnosis.reference == Reference::Auto && self.has_validation() && !is_resample;
         let columns = (&self.features.ignore, &self.features.types, self.features.image_shape);
         wanted.then(|| digest(&(PROBE_VERSION, self.problem(), columns, &self.class_weights)))
-    }
-
-    /// The default job on the same rows, columns and class weights.
-    pub(crate) fn probe_body(&self) -> Value {
-        json!({
-            "dataset": self.dataset, "target": self.target, "task": self.task,
-            "target_transform": self.target_transform, "split": self.split,
-            "features": {
-                "ignore": self.features.ignore, "types": self.features.types,
-                "image_shape": self.features.image_shape,
-            },
-            "class_weights": self.class_weights,
-        })
-    }
-
-    pub(crate) fn probe_request(&self) -> Request {
-        Request::parse(self.probe_body()).expect("these settings were checked as part of this spec")
     }
 
     /// Whether both specs, run to their end, give the same model.

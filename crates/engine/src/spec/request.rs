@@ -3,9 +3,11 @@
 use fitwell_dataset::{LABEL_COLUMN, SPLIT_COLUMN, Table};
 use serde_json::{Map, Value, json};
 
-use super::{DatasetIds, Preset, Spec, presets};
-use crate::Error;
-use crate::error::{hint_at_likeliest, likeness};
+use super::choices::{Preset, StoppingRule};
+use super::keys::DatasetIds;
+use super::presets::DataShape;
+use super::settings::Spec;
+use crate::base::error::{Error, hint_at_likeliest, likeness};
 
 /// What other trainers call our settings.
 const SYNONYMS: [(&str, &str); 8] = [
@@ -33,10 +35,10 @@ impl Request {
         let Value::Object(mut given) = body else {
             return Err(Error::new("invalid_value", "a job is a JSON object"));
         };
-        let mut template = presets::plain();
+        let mut template = json!(Spec::plain());
         merge(
             &mut template,
-            &json!({"early_stopping": presets::stopping_rule(), "split": {"fold": {"index": 0, "of": 0}}}),
+            &json!({"early_stopping": StoppingRule::USUAL, "split": {"fold": {"index": 0, "of": 0}}}),
         );
         template["model"]["conv"] = json!([{"channels": 0, "kernel": 0, "pool": 0}]);
         refuse_unknown_fields(&given, &template, "", &template)?;
@@ -55,7 +57,7 @@ impl Request {
             *class = class.to_string().into();
         }
         given.entry("preset").or_insert("tuned".into());
-        let draft = lay_over(&given, presets::plain())?;
+        let draft = lay_over(&given, Spec::plain())?;
         Ok(Self { given, draft })
     }
 
@@ -86,8 +88,13 @@ impl Request {
         Self::parse(body)
     }
 
-    pub(crate) fn over(&self, preset: Value) -> Result<Spec, Error> {
-        lay_over(&self.given, preset)
+    /// Fills in what was left out from the preset. `draft` has its task settled.
+    pub(crate) fn resolve(&self, draft: &Spec, shape: &DataShape) -> Result<Spec, Error> {
+        let preset = match draft.preset {
+            Preset::Tuned => Spec::plain().tuned_for(draft, shape),
+            Preset::Plain => Spec::plain(),
+        };
+        Ok(Spec { task: draft.task, ..lay_over(&self.given, preset)? })
     }
 
     /// Whether a refit may find its length with a pilot. A spec that is posted again gives both of
@@ -109,14 +116,14 @@ fn missing(field: &str) -> Error {
     Error::at(field, "missing_field", format!("`{field}` is required"))
 }
 
-fn lay_over(given: &Map<String, Value>, mut preset: Value) -> Result<Spec, Error> {
-    let mut given = Value::Object(given.clone());
+fn lay_over(given: &Map<String, Value>, preset: Spec) -> Result<Spec, Error> {
+    let (mut given, mut preset) = (Value::Object(given.clone()), json!(preset));
     if let Some(stopping) = given.get_mut("early_stopping").filter(|stopping| **stopping != false) {
         if *stopping == true {
-            *stopping = presets::stopping_rule();
+            *stopping = json!(StoppingRule::USUAL);
         }
         if !preset["early_stopping"].is_object() {
-            preset["early_stopping"] = presets::stopping_rule();
+            preset["early_stopping"] = json!(StoppingRule::USUAL);
         }
     }
     merge(&mut preset, &given);
@@ -146,20 +153,6 @@ fn make_whole(value: &mut Value) {
         }
         _ => {}
     }
-}
-
-/// serde's message, without the names of Rust's types.
-fn in_plain_words(message: &str) -> String {
-    let Some((found, expected)) = message.rsplit_once("expected ") else {
-        return message.to_owned();
-    };
-    let expected = match expected {
-        "u32" | "u64" | "usize" => "a whole number, 0 or more",
-        "f64" => "a number",
-        _ if expected.starts_with("struct ") => "an object",
-        _ => expected,
-    };
-    format!("{found}expected {expected}")
 }
 
 /// Objects merge field by field; anything else replaces.
@@ -231,4 +224,14 @@ fn suggestion(name: &str, prefix: &str, template: &Value) -> String {
         }
     }
     hint_at_likeliest(candidates.iter().map(|(path, score)| (&**path, *score)))
+}
+
+/// serde's message, for people: without the names of Rust's types.
+fn in_plain_words(message: &str) -> String {
+    const WHOLE: &str = "a whole number, 0 or more";
+    let types = [("u32", WHOLE), ("u64", WHOLE), ("usize", WHOLE), ("f64", "a number")];
+    let reword = |message: String, (name, words)| {
+        message.replace(&format!("expected {name}"), &format!("expected {words}"))
+    };
+    types.into_iter().fold(message.to_owned(), reword)
 }

@@ -3,16 +3,17 @@
 use fitwell_dataset::{ColumnType, Table};
 use serde_json::{Value, json};
 
-use super::Survey;
 use super::entity::{Entity, MANY_ENTITIES, Naming};
+use super::structure::Survey;
 use super::time::Time;
+use crate::Warning;
+use crate::base::error::{Error, listed};
 use crate::data::copies::comparable_values;
+use crate::data::rows::{labelled, pick};
 use crate::data::split::split;
 use crate::data::time::row_times;
-use crate::data::{features, labelled, pick};
-use crate::error::listed;
+use crate::features::select::select;
 use crate::spec::{Request, Spec, Split, SplitBy, Task, TimeColumns, merge};
-use crate::{Error, Warning};
 
 /// A way to split, as settings and in words.
 struct Choice {
@@ -159,5 +160,5 @@ fn can_train(spec: &Spec, table: &Table, labels: &[f64]) -> bool {
     }
     varies
         && n_untaught as f64 <= MAX_UNTAUGHT_SHARE * labels.len() as f64
-        && features::select(&spec, table, ignored).is_ok()
+        && select(&spec, table, ignored).is_ok()
 }

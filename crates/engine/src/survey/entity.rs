@@ -182,8 +182,8 @@ fn changes_smoothly(sample: &Sample, groups: &[&[u32]]) -> bool {
         rows.iter().map(|&row| sample.targets[row as usize]).sum::<f64>() / rows.len() as f64
     };
     let means: Vec<f64> = groups.iter().map(mean).collect();
-    let (_, deviation) = crate::data::fit::mean_and_deviation(&means);
+    let (_, std_dev) = crate::base::statistics::mean_and_std(&means);
     // Von Neumann's ratio, which is 2 for independent values.
     let steps: f64 = means.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)).sum();
-    steps / (means.len() as f64) < deviation.powi(2)
+    steps / (means.len() as f64) < std_dev.powi(2)
 }

@@ -3,11 +3,11 @@
 
 use fitwell_dataset::{ColumnProfile, ColumnType, Table, is_key_name, words};
 
-use crate::Error;
+use crate::base::error::Error;
+use crate::base::statistics::mean_and_std;
 use crate::data::copies::comparable_values;
-use crate::data::fit::mean_and_deviation;
 use crate::data::likeness::Likeness;
-use crate::data::pick;
+use crate::data::rows::pick;
 
 const MAX_ROWS: usize = 20_000;
 const MAX_CELLS: usize = 4_000_000;
@@ -52,9 +52,9 @@ impl<'a> Sample<'a> {
             stretches.flat_map(|rows| rows.iter().take(n_rows / STRETCHES)).copied().collect();
         let mut targets: Vec<f64> = pick(labels, &rows).collect();
         if !has_classes {
-            let (mean, deviation) = mean_and_deviation(&targets);
-            let deviation = deviation.max(f64::MIN_POSITIVE);
-            targets.iter_mut().for_each(|target| *target = (*target - mean) / deviation);
+            let (mean, std_dev) = mean_and_std(&targets);
+            let std_dev = std_dev.max(f64::MIN_POSITIVE);
+            targets.iter_mut().for_each(|target| *target = (*target - mean) / std_dev);
         }
         let mut columns = Vec::new();
         for (index, profile) in table.columns().iter().enumerate() {
@@ -90,11 +90,11 @@ impl<'a> Sample<'a> {
                 let mean = pick(&self.targets, rows).sum::<f64>() / rows.len() as f64;
                 rows.iter().for_each(|&row| residuals[row as usize] -= mean);
             }
-            (mean_and_deviation(&residuals).1, residuals)
+            (mean_and_std(&residuals).1, residuals)
         };
         let all = self.columns.iter().filter(is_series).map(residuals);
-        let (deviation, residuals) = all.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        (deviation > 1e-6).then(|| residuals.into_iter().map(|value| value / deviation).collect())
+        let (std_dev, residuals) = all.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        (std_dev > 1e-6).then(|| residuals.into_iter().map(|value| value / std_dev).collect())
     }
 }
 
@@ -110,7 +110,7 @@ impl Column<'_> {
 
 /// The places that have a value, by rising value. Ties stay in file order.
 pub fn sorted_places(values: &[f64]) -> Vec<u32> {
-    let mut places = crate::data::labelled(values);
+    let mut places = crate::data::rows::labelled(values);
     places.sort_by(|&a, &b| values[a as usize].total_cmp(&values[b as usize]));
     places
 }

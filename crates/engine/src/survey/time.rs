@@ -6,12 +6,12 @@
 use fitwell_dataset::{ColumnType, Table};
 
 use super::sample::{Column, Sample, equal_runs, sorted_places};
-use crate::Error;
-use crate::data::fit::mean_and_deviation;
+use crate::base::error::Error;
+use crate::base::random::Key;
+use crate::base::statistics::mean_and_std;
 use crate::data::likeness::Likeness;
-use crate::data::pick;
+use crate::data::rows::pick;
 use crate::data::time::{row_times, time_part};
-use crate::random::Key;
 
 const YEAR: &[&str] =
     &["year", "yr", "yyyy", "jahr", "annee", "année", "año", "ano", "anio", "anno", "jaar", "年"];
@@ -182,8 +182,8 @@ fn has_drifting_slope(sample: &Sample, places: &[u32], stretch: usize) -> bool {
     const MAX_COLUMNS: usize = 20;
     let standardised = |values: &[f64]| {
         let present: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
-        let (mean, deviation) = mean_and_deviation(&present);
-        let scaled = values.iter().map(|value| (value - mean) / deviation);
+        let (mean, std_dev) = mean_and_std(&present);
+        let scaled = values.iter().map(|value| (value - mean) / std_dev);
         scaled.map(|value| if value.is_finite() { value } else { 0.0 }).collect::<Vec<_>>()
     };
     let targets = standardised(&sample.targets);

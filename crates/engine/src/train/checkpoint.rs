@@ -1,6 +1,5 @@
-//! A trainer between two epochs as bytes, from which it carries on bit for bit.
-//!
-//! It is a safetensors file of the raw buffers, in the order that the spec fixes.
+//! A trainer between two epochs as bytes, from which it carries on bit for bit: a safetensors file of its
+//! progress and the learner's raw buffers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,67 +7,59 @@ use std::sync::Arc;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use super::Trainer;
-use crate::Error;
-use crate::data::Data;
-use crate::network::Network;
+use super::epoch::CurvePoint;
+use super::trainer::Trainer;
+use crate::base::error::Error;
+use crate::data::prepared::Data;
 use crate::spec::Spec;
 
 /// Raise it with any change to the buffers' layout. A run with an older checkpoint starts over.
-const VERSION: &str = "1";
+const VERSION: &str = "2";
 
 impl Trainer {
-    pub fn checkpoint(&self) -> Vec<u8> {
-        let progress = serde_json::to_vec(&self.progress).expect("progress is plain data");
-        let mut parts: Vec<&[u8]> = Vec::new();
-        for learner in &self.learners {
-            let networks = std::iter::once(&learner.network).chain(&learner.average);
-            parts.extend(networks.flat_map(Network::parameters).map(bytemuck::cast_slice));
-            parts.extend(learner.state.parts());
-        }
-        parts.extend(self.best.iter().flat_map(Network::parameters).map(bytemuck::cast_slice));
-        let named = parts.into_iter().enumerate().map(|(index, part)| (index.to_string(), part));
-        let tensors = named.chain([("progress".to_owned(), &progress[..])]).map(|(name, part)| {
+    pub fn checkpoint(&mut self) -> Vec<u8> {
+        let mut progress = serde_json::to_vec(&self.progress).expect("progress is plain data");
+        let pair = |point: &CurvePoint| [point.train, point.held_out.unwrap_or(f64::NAN)];
+        let mut curve = Vec::from_iter(self.progress.curve.iter().map(pair));
+        let parts = [&mut progress[..], bytemuck::cast_slice_mut(&mut curve)]
+            .into_iter()
+            .chain(self.learner.state());
+        let tensors = parts.enumerate().map(|(index, part)| {
             (
-                name,
+                index.to_string(),
                 TensorView::new(Dtype::U8, vec![part.len()], part).expect("bytes have any length"),
             )
         });
-        let metadata = HashMap::from([("version".to_owned(), VERSION.to_owned())]);
-        safetensors::serialize(tensors, Some(metadata)).expect("the views are consistent")
+        safetensors::serialize(tensors, Some(metadata())).expect("the views are consistent")
     }
 
     pub fn resume(spec: &Spec, data: Arc<Data>, checkpoint: &[u8]) -> Result<Self, Error> {
         let (_, header) = SafeTensors::read_metadata(checkpoint).map_err(Error::storage)?;
-        if header
-            .metadata()
-            .as_ref()
-            .and_then(|metadata| metadata.get("version"))
-            .is_none_or(|version| version != VERSION)
-        {
+        if *header.metadata() != Some(metadata()) {
             return Err(Error::storage("the checkpoint is from another release"));
         }
         let stored = SafeTensors::deserialize(checkpoint).map_err(Error::storage)?;
+        let part = |index: usize| {
+            stored.tensor(&index.to_string()).map(|view| view.data()).map_err(Error::storage)
+        };
         let mut trainer = Self::new(spec, data);
-        let mut parts: Vec<&mut [u8]> = Vec::new();
-        for learner in &mut trainer.learners {
-            let networks = std::iter::once(&mut learner.network).chain(&mut learner.average);
-            parts.extend(networks.flat_map(Network::parameters_mut).map(bytemuck::cast_slice_mut));
-            parts.extend(learner.state.parts_mut());
+        trainer.progress = serde_json::from_slice(part(0)?).map_err(Error::storage)?;
+        for pair in part(1)?.chunks_exact(size_of::<[f64; 2]>()) {
+            let [train, held_out]: [f64; 2] = bytemuck::pod_read_unaligned(pair);
+            let held_out = Some(held_out).filter(|loss| !loss.is_nan());
+            trainer.progress.curve.push(CurvePoint { train, held_out });
         }
-        parts.extend(
-            trainer.best.iter_mut().flat_map(Network::parameters_mut).map(bytemuck::cast_slice_mut),
-        );
-        for (index, part) in parts.into_iter().enumerate() {
-            let bytes = stored.tensor(&index.to_string()).map_err(Error::storage)?.data();
-            if bytes.len() != part.len() {
-                return Err(Error::storage("the checkpoint is of another network"));
-            }
-            part.copy_from_slice(bytes);
+        for (index, buffer) in (2..).zip(trainer.learner.state()) {
+            let bytes = Some(part(index)?).filter(|bytes| bytes.len() == buffer.len());
+            buffer.copy_from_slice(
+                bytes.ok_or_else(|| Error::storage("the checkpoint is of another model"))?,
+            );
         }
-        let progress = stored.tensor("progress").map_err(Error::storage)?;
-        trainer.progress = serde_json::from_slice(progress.data()).map_err(Error::storage)?;
-        trainer.repack();
+        trainer.learner.resume();
         Ok(trainer)
     }
+}
+
+fn metadata() -> HashMap<String, String> {
+    [("version".to_owned(), VERSION.to_owned())].into()
 }

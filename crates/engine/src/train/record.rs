@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::finish::Evidence;
-use super::{CurvePoint, JobResult, RowScores, Trained};
-use crate::Error;
-use crate::container::{Reader, Writer};
-use crate::data::{Data, Side};
-use crate::model::Model;
+use super::epoch::CurvePoint;
+use super::trained::{Evidence, JobResult, RowScores, Trained};
+use crate::base::container::{Reader, Writer};
+use crate::base::error::Error;
+use crate::data::prepared::Data;
+use crate::data::rows::LabelledRows;
+use crate::learners::traits::Parallelism;
+use crate::model::predict::Model;
 
 const VERSION: u32 = 1;
 
@@ -27,7 +29,7 @@ struct Description {
     curve: Vec<CurvePoint>,
     dead_share: f64,
     penalty: f64,
-    /// The mean and deviation that a regression's target was standardised by.
+    /// The mean and standard deviation that a regression's target was standardised by.
     scaling: Option<(f64, f64)>,
 }
 
@@ -42,7 +44,7 @@ impl Record {
                 curve: evidence.curve.clone(),
                 dead_share: evidence.dead_share,
                 penalty: evidence.penalty,
-                scaling: target.classes.is_empty().then_some((target.mean, target.deviation)),
+                scaling: target.classes.is_empty().then_some((target.mean, target.std_dev)),
             },
             predictions: predictions.unwrap_or_default(),
             targets: targets.unwrap_or_default(),
@@ -68,8 +70,8 @@ impl Record {
 
     /// Each validation row's loss, as losses are reported.
     pub fn losses(&self) -> Vec<f64> {
-        let (_, deviation) = self.scaling();
-        self.losses.iter().map(|&loss| f64::from(loss) * deviation * deviation).collect()
+        let (_, std_dev) = self.scaling();
+        self.losses.iter().map(|&loss| f64::from(loss) * std_dev * std_dev).collect()
     }
 
     fn scaling(&self) -> (f64, f64) {
@@ -77,14 +79,14 @@ impl Record {
     }
 
     fn unscaled(&self, values: &[f32]) -> Vec<f64> {
-        let (mean, deviation) = self.scaling();
-        values.iter().map(|&value| f64::from(value) * deviation + mean).collect()
+        let (mean, std_dev) = self.scaling();
+        values.iter().map(|&value| f64::from(value) * std_dev + mean).collect()
     }
 
     /// The run as it ended, as far as a diagnosis needs it. `data` is the job's own.
     pub fn restore(self, data: Arc<Data>, model: Model, result: JobResult) -> Trained {
-        let score = |side: &Side| {
-            let outputs = model.network_outputs(&data.records, &side.rows, 1);
+        let score = |side: &LabelledRows| {
+            let outputs = model.predictor.outputs(&data.encoded, &side.rows, Parallelism::Own(1));
             let (losses, predictions) = outputs.losses_and_predictions(&side.targets, 1.0);
             RowScores { losses, predictions }
         };

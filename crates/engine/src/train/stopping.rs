@@ -12,12 +12,17 @@ pub struct Stopper {
 
 impl Stopper {
     /// Takes in an epoch's monitored value, lower being better. Returns whether it is the best yet.
-    pub fn observe(&mut self, epoch: u32, badness: f64, rule: Option<&StoppingRule>) -> bool {
-        let gain = self.best.map_or(f64::INFINITY, |(_, best)| best - badness);
+    pub fn observe(
+        &mut self,
+        epoch: u32,
+        lower_is_better: f64,
+        rule: Option<&StoppingRule>,
+    ) -> bool {
+        let gain = self.best.map_or(f64::INFINITY, |(_, best)| best - lower_is_better);
         let is_stale = rule.is_some_and(|rule| gain <= rule.min_delta && epoch > rule.warmup);
         self.stale_epochs = if is_stale { self.stale_epochs + 1 } else { 0 };
         if gain > 0.0 {
-            self.best = Some((epoch, badness));
+            self.best = Some((epoch, lower_is_better));
         }
         gain > 0.0
     }

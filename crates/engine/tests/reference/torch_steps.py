@@ -49,6 +49,15 @@ CASES = {
         image=[4, 4, 2], conv=[(5, 3, 2)], activation="sigmoid", mixup=True, optimizer=ADAM
     ),
     "pixels without convolution": dict(image=[3, 2, 3], classes=0, mixup=True),
+    "skip connections that cut and pad": dict(
+        residual=True,
+        hidden=[35, 18, 18, 20],
+        activation="tanh",
+        optimizer=SGD | {"learning_rate": 0.01},
+    ),
+    "skip connections, batch norm, Adam": dict(
+        residual=True, hidden=[5, 5, 7], batch_norm=True, optimizer=ADAM, l2=0.01
+    ),
 }
 
 
@@ -78,6 +87,7 @@ def make_case(
     mixup=False,
     image=None,
     conv=(),
+    residual=False,
 ):
     x = draw(ROWS, numbers) * 2
     if image:
@@ -148,7 +158,7 @@ def make_case(
             parts.append((ramps - (count - k).double() / (count + 1)) @ learned[f"embedding{i}"])
         h = torch.cat(parts, 1)
         for i in range(len(hidden) + 1):
-            h = h @ learned[f"layer{i}.weights"]
+            below, h = h, h @ learned[f"layer{i}.weights"]
             if lookup and i == 0:
                 one_hot = functional.one_hot(levels[:, 0], LEVELS).double()
                 h = h + blend(one_hot, training) @ learned["layer0.lookup"]
@@ -157,6 +167,8 @@ def make_case(
             else:
                 h = h + learned[f"layer{i}.bias"]
             h = getattr(functional, activation)(h) if i < len(hidden) else h
+            if residual and 0 < i < len(hidden):
+                h = h + functional.pad(below, (0, hidden[i] - hidden[i - 1]))
         return h
 
     def row_losses(out, target, smoothing):
@@ -207,6 +219,8 @@ def make_case(
         **listed({"outputs": forward(False), "losses": row_losses(forward(False), y, 0)}),
     }
 
+    if residual:
+        case["settings"]["model"]["residual"] = True
     if image:
         case["settings"]["model"]["conv"] = [
             dict(zip(["channels", "kernel", "pool"], layer, strict=True)) for layer in conv

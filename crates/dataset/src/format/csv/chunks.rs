@@ -4,7 +4,8 @@ use std::io::{self, Read};
 
 use memchr::{memchr, memrchr2};
 
-use super::split::{Delimiter, Record, Splitter, count_lines};
+use super::split::{Record, Splitter, count_lines};
+use crate::delimiter::Delimiter;
 use crate::format::text::LINE_BYTES;
 use crate::{Error, Limits};
 

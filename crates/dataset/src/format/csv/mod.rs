@@ -17,13 +17,13 @@ use foldhash::HashSet;
 use header::Top;
 use rows::Rows;
 use sample::Kind;
-pub use split::Delimiter;
 use split::{Record, Splitter};
 
 use super::input::Input;
 use super::parallel;
 use super::text::TextInput;
 use crate::cell::label::is_blank;
+use crate::delimiter::Delimiter;
 use crate::grid::names::{name_by_position, name_columns};
 use crate::grid::{Custom, Grid, Repair};
 use crate::options::Settings;

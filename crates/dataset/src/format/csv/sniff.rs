@@ -1,8 +1,9 @@
 //! Finds the delimiter: the one that gives rows of one width, and cells that look whole.
 
 use super::sample::{Kind, commonest};
-use super::split::{Delimiter, Record, Splitter};
+use super::split::{Record, Splitter};
 use crate::Error;
+use crate::delimiter::Delimiter;
 
 const SAMPLE_RECORDS: usize = 200;
 /// Of each record, the cells that are inspected.

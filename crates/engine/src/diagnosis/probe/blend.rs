@@ -3,8 +3,8 @@
 
 use ndarray::Array2;
 
-use super::panel::{Slot, describe_small};
-use super::{Contender, Example, Fold, Pooled, Probe, row_losses};
+use super::panel::{Candidate, Fold, Slot, describe_small};
+use super::result::{Alternative, Pooled, Probe};
 use crate::diagnosis::estimate::Rows;
 
 /// `folds` begins with the job's own split. Under a shift, only that one has the validation rows.
@@ -20,7 +20,7 @@ pub fn blend(folds: &[Fold], may_shift: bool) -> Option<Probe> {
     let pooled_losses = |slots: &[Slot]| -> Vec<f32> {
         let of_fold = |fold: &Fold| {
             let losses =
-                row_losses(&fold.scorer, &fold.average(slots), &fold.targets[..fold.n_held_out]);
+                fold.scorer.row_losses(&fold.average(slots), &fold.targets[..fold.n_held_out]);
             let factor = factor(fold);
             losses.into_iter().map(move |loss| loss * factor)
         };
@@ -28,7 +28,7 @@ pub fn blend(folds: &[Fold], may_shift: bool) -> Option<Probe> {
     };
     let pooled_loss = |slots: &[Slot]| rows.estimate(&pooled_losses(slots)).mean;
 
-    let slots = own.contenders.iter().map(|contender| contender.slot);
+    let slots = own.candidates.iter().map(|candidate| candidate.slot);
     let slots = slots.filter(|&slot| folds.iter().all(|fold| fold.get(slot).is_some()));
     let mut ranked: Vec<(f64, Slot)> = slots.map(|slot| (pooled_loss(&[slot]), slot)).collect();
     ranked.retain(|(loss, _)| loss.is_finite());
@@ -38,24 +38,25 @@ pub fn blend(folds: &[Fold], may_shift: bool) -> Option<Probe> {
     let (loss, chosen) = averages.min_by(|a, b| a.0.total_cmp(&b.0))?;
 
     let compared = &folds[..if may_shift { 1 } else { folds.len() }];
-    let example = |slot: Slot| {
-        let mut example = Example { losses: Vec::new(), ..own.get(slot)?.example.clone() };
+    let alternative = |slot: Slot| {
+        let mut alternative =
+            Alternative { losses: Vec::new(), ..own.get(slot)?.alternative.clone() };
         for fold in compared {
-            example
+            alternative
                 .losses
-                .extend(fold.get(slot)?.example.losses.iter().map(|loss| loss * factor(fold)));
+                .extend(fold.get(slot)?.alternative.losses.iter().map(|loss| loss * factor(fold)));
         }
-        keep_columns_of_all(&mut example, folds.iter().filter_map(|fold| fold.get(slot)));
-        Some(example)
+        keep_columns_of_all(&mut alternative, folds.iter().filter_map(|fold| fold.get(slot)));
+        Some(alternative)
     };
-    let default_network = example(Slot::DEFAULT).map(|Example { losses, .. }| {
+    let default_network = alternative(Slot::DEFAULT).map(|Alternative { losses, .. }| {
         let estimate =
             if may_shift { own.validation_rows.estimate(&losses) } else { rows.estimate(&losses) };
         let error = if estimate.error().is_finite() { estimate.error() } else { estimate.mean };
         (estimate.mean * own.scorer.loss_scale(), error * own.scorer.loss_scale())
     });
     let train_loss = |fold: &Fold| fold.train_loss(chosen) * f64::from(factor(fold));
-    let losses = row_losses(&own.scorer, &own.average(chosen), &own.targets);
+    let losses = own.scorer.row_losses(&own.average(chosen), &own.targets);
     Some(Probe {
         overfitting: own.rows.estimate(&losses).mean - train_loss(own),
         losses,
@@ -63,7 +64,7 @@ pub fn blend(folds: &[Fold], may_shift: bool) -> Option<Probe> {
             losses: pooled_losses(chosen),
             overfitting: loss - folds.iter().map(train_loss).sum::<f64>() / folds.len() as f64,
         }),
-        examples: slots.iter().copied().filter_map(example).collect(),
+        alternatives: slots.iter().copied().filter_map(alternative).collect(),
         other_splits: Vec::new(),
         default_network: default_network.filter(|(loss, _)| loss.is_finite()),
     })
@@ -71,33 +72,37 @@ pub fn blend(folds: &[Fold], may_shift: bool) -> Option<Probe> {
 
 /// On few rows the trees may miss a column that matters, so the job that is offered reads each one that
 /// they used in any fold.
-fn keep_columns_of_all<'a>(example: &mut Example, of_folds: impl Iterator<Item = &'a Contender>) {
-    let Some(job) = example.job.as_mut().filter(|_| example.action == "ignore_columns") else {
+fn keep_columns_of_all<'a>(
+    alternative: &mut Alternative,
+    of_folds: impl Iterator<Item = &'a Candidate>,
+) {
+    let Some(job) = alternative.job.as_mut().filter(|_| alternative.action == "ignore_columns")
+    else {
         return;
     };
     let mut kept: Vec<&str> = Vec::new();
-    for name in of_folds.flat_map(|contender| &contender.columns) {
+    for name in of_folds.flat_map(|candidate| &candidate.columns) {
         kept.extend((!kept.contains(&name.as_str())).then_some(name.as_str()));
     }
     job.features.ignore.retain(|name| !kept.contains(&name.as_str()));
     let (action, description) =
         describe_small(if job.features.ignore.is_empty() { &[] } else { &kept });
-    (example.action, example.description) = (action.to_owned(), description);
+    (alternative.action, alternative.description) = (action.to_owned(), description);
 }
 
 impl Fold {
-    fn get(&self, slot: Slot) -> Option<&Contender> {
-        self.contenders.iter().find(|contender| contender.slot == slot)
+    fn get(&self, slot: Slot) -> Option<&Candidate> {
+        self.candidates.iter().find(|candidate| candidate.slot == slot)
     }
 
     fn average(&self, slots: &[Slot]) -> Array2<f32> {
-        let zeros = Array2::zeros((self.targets.len(), self.scorer.target.head().outputs()));
+        let zeros = Array2::zeros((self.targets.len(), self.scorer.target.loss().outputs()));
         let chosen = slots.iter().filter_map(|&slot| self.get(slot));
-        chosen.fold(zeros, |sum, contender| sum + &contender.outputs) / slots.len() as f32
+        chosen.fold(zeros, |sum, candidate| sum + &candidate.outputs) / slots.len() as f32
     }
 
     fn train_loss(&self, slots: &[Slot]) -> f64 {
         let chosen = slots.iter().filter_map(|&slot| self.get(slot));
-        chosen.map(|contender| contender.train_loss).sum::<f64>() / slots.len() as f64
+        chosen.map(|candidate| candidate.train_loss).sum::<f64>() / slots.len() as f64
     }
 }

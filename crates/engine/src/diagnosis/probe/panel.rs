@@ -11,18 +11,22 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use ndarray::Array2;
 
-use super::{Contender, Example, Fold, trees, unseen};
+use super::result::Alternative;
+use crate::base::error::{Error, listed};
+use crate::base::interrupt::Interrupt;
+use crate::data::prepared::{Data, prepare_with};
+use crate::data::sources::Sources;
 use crate::data::split::Parts;
-use crate::data::{Data, Sources, prepare_with};
 use crate::diagnosis::estimate::Rows;
-use crate::error::listed;
-use crate::plan::resolve;
-use crate::score::Scorer;
-use crate::spec::{Preset, Request, Spec, merge};
-use crate::train::training_bytes;
-use crate::{Error, Interrupt, Trained, Trainer};
+use crate::learners::choice::cost_on;
+use crate::learners::traits::Parallelism;
+use crate::learners::trees::boosting::{Boosted, boost};
+use crate::score::scorer::Scorer;
+use crate::spec::{Activation, EarlyStopping, Penalty, Preset, Spec};
+use crate::train::trained::Trained;
+use crate::train::trainer::Trainer;
 
 /// A small network takes at most so many steps and rows, and waits an eighth of that for a gain.
 const SMALL_STEPS: usize = 6000;
@@ -45,6 +49,30 @@ pub struct Panel<'a> {
     scorer: Scorer,
     interrupt: Interrupt<'a>,
     on_eta: &'a (dyn Fn(f64) + Sync),
+}
+
+/// One of the probe's models, trained on one fold.
+pub struct Candidate {
+    pub slot: Slot,
+    /// `[unseen row × output]`: logits, or standardised values.
+    pub outputs: Array2<f32>,
+    /// A regression's is of the standardised target.
+    pub train_loss: f64,
+    /// The columns that it read, if it was trained on those that the trees used.
+    pub columns: Vec<String>,
+    pub alternative: Alternative,
+}
+
+/// The contenders of one fold, with what it takes to score them.
+pub struct Fold {
+    pub scorer: Scorer,
+    /// Of the unseen rows, of which the first `n_held_out` are like the training rows.
+    pub targets: Vec<f32>,
+    pub n_held_out: usize,
+    /// The held-out rows.
+    pub rows: Rows,
+    pub validation_rows: Rows,
+    pub candidates: Vec<Candidate>,
 }
 
 /// Models that one thread trains in turn.
@@ -71,17 +99,23 @@ impl Slot {
 /// A small network's L1 penalty is `l1`/√rows, the rate at which chance correlations shrink.
 struct Small {
     hidden: &'static [usize],
-    activation: &'static str,
+    activation: Activation,
     embedding_bins: usize,
     learning_rate: f64,
     l1: f64,
 }
 
 const ON_ALL_COLUMNS: [Small; 2] = [
-    Small { hidden: &[], activation: "relu", embedding_bins: 0, learning_rate: 0.01, l1: 0.01 },
+    Small {
+        hidden: &[],
+        activation: Activation::Relu,
+        embedding_bins: 0,
+        learning_rate: 0.01,
+        l1: 0.01,
+    },
     Small {
         hidden: &[32, 32],
-        activation: "silu",
+        activation: Activation::Silu,
         embedding_bins: 0,
         learning_rate: 0.01,
         l1: 0.1,
@@ -90,14 +124,14 @@ const ON_ALL_COLUMNS: [Small; 2] = [
 const ON_USED_COLUMNS: [Small; 2] = [
     Small {
         hidden: &[32, 32],
-        activation: "silu",
+        activation: Activation::Silu,
         embedding_bins: 12,
         learning_rate: 0.01,
         l1: 0.03,
     },
     Small {
         hidden: &[32, 32],
-        activation: "tanh",
+        activation: Activation::Tanh,
         embedding_bins: 0,
         learning_rate: 0.02,
         l1: 0.01,
@@ -124,7 +158,7 @@ impl<'a> Panel<'a> {
         let (data, held_out) = (&self.data, self.data.held_out());
         Fold {
             scorer: self.scorer.clone(),
-            targets: unseen(data).targets,
+            targets: data.unseen().targets,
             n_held_out: held_out.rows.len(),
             rows: Rows::of(data, &self.scorer, held_out),
             validation_rows: Rows::of(
@@ -132,12 +166,12 @@ impl<'a> Panel<'a> {
                 &self.scorer,
                 data.validation.as_ref().unwrap_or(held_out),
             ),
-            contenders: Vec::new(),
+            candidates: Vec::new(),
         }
     }
 
     /// A model that fails or is interrupted is left out.
-    pub fn train(&self, lane: Lane, threads: usize) -> Vec<Contender> {
+    pub fn train(&self, lane: Lane, threads: usize) -> Vec<Candidate> {
         match lane {
             Lane::Default => Vec::from_iter(self.tuned(threads)),
             Lane::TreesAndTheirColumns => self.trees_and_their_columns(),
@@ -148,24 +182,34 @@ impl<'a> Panel<'a> {
     /// About what training one of its models takes.
     pub fn bytes_per_model(&self) -> f64 {
         let (spec, data) = (self.default.probe_network(), &self.data);
-        data.bytes() as f64 + training_bytes(&spec, &data.architecture(&spec), data.train_rows(), 1)
+        data.bytes() as f64 + cost_on(&spec, data).training_bytes
     }
 
-    fn tuned(&self, threads: usize) -> Option<Contender> {
+    fn tuned(&self, threads: usize) -> Option<Candidate> {
         let spec = self.default.probe_network();
         let part = if spec == *self.default { "The" } else { "One network of the" };
-        let example = ("use_tuned", format!("{part} default `tuned` job"), self.default);
-        self.network(Slot::DEFAULT, &spec, &self.data, threads, example)
+        let alternative = ("use_tuned", format!("{part} default `tuned` job"), self.default);
+        self.network(Slot::DEFAULT, &spec, &self.data, threads, alternative)
     }
 
-    fn trees_and_their_columns(&self) -> Vec<Contender> {
+    fn trees_and_their_columns(&self) -> Vec<Candidate> {
         let (default, data) = (self.default, &self.data);
         // About the least that one network of the default job costs.
         let patience = default.early_stopping.rule().map_or(0, |rule| rule.patience);
         let epochs = (2 * patience).min(default.optimizer.epochs) as usize;
-        let cells_per_row = data.architecture(default).work_per_row() / MULTIPLY_ADDS_PER_CELL;
+        let cells_per_row = cost_on(default, data).work_per_row / MULTIPLY_ADDS_PER_CELL;
         let budget = cells_per_row * data.train_rows() * epochs;
-        let (trees, is_used) = trees::fit(data, &self.scorer, budget, self.interrupt);
+        let Boosted { outputs, train_loss, is_used } =
+            boost(data, &self.scorer, budget, self.interrupt);
+        let n_train_dev = data.train_dev.as_ref().map_or(0, |side| side.rows.len());
+        let alternative = Alternative {
+            action: "use_trees".to_owned(),
+            description: "Boosted trees, which fitwell does not train as a job,".to_owned(),
+            job: None,
+            losses: self.scorer.row_losses(&outputs, &data.unseen().targets).split_off(n_train_dev),
+        };
+        let trees =
+            Candidate { slot: Slot::TREES, outputs, train_loss, columns: Vec::new(), alternative };
 
         // The trees do not see the entity, and no job should lose its effects for that.
         let names_of = |used: bool| -> Vec<&str> {
@@ -181,49 +225,42 @@ impl<'a> Panel<'a> {
     }
 
     /// Trains each of `models` without the `idle` columns. `kept` are the others.
-    fn small(&self, lane: Lane, models: &[Small], idle: &[&str], kept: &[&str]) -> Vec<Contender> {
-        let contender = |(place, model): (usize, &Small)| {
-            let request = Request::parse(self.small_body(model, idle)).ok()?;
-            let job = resolve(&request, self.sources).ok()?;
+    fn small(&self, lane: Lane, models: &[Small], idle: &[&str], kept: &[&str]) -> Vec<Candidate> {
+        let candidate = |(place, model): (usize, &Small)| {
+            let job = self.small_job(model, idle);
             let own = self.own.map(|own| (self.spec, own));
             let data = data_for(&job, self.sources, self.parts, own).ok()?;
             let (action, description) = match model.hidden {
                 [] => ("use_linear", "A linear model".to_owned()),
                 _ => describe_small(if idle.is_empty() { &[] } else { kept }),
             };
-            let contender =
+            let candidate =
                 self.network(Slot(lane, place), &job, &data, 1, (action, description, &job))?;
-            Some(Contender {
+            Some(Candidate {
                 columns: kept.iter().map(|&name| name.to_owned()).collect(),
-                ..contender
+                ..candidate
             })
         };
-        (1..).zip(models).filter_map(contender).collect()
+        (1..).zip(models).filter_map(candidate).collect()
     }
 
-    fn small_body(&self, model: &Small, idle: &[&str]) -> Value {
+    fn small_job(&self, small: &Small, idle: &[&str]) -> Spec {
         let rows = self.data.train_rows();
         let steps_per_epoch = rows.div_ceil((rows / 12).clamp(32, 128));
         let epochs = (SMALL_STEPS / steps_per_epoch).min(SMALL_ROWS / rows).clamp(3, 600);
-        let own = self.spec.features.ignore.iter().map(String::as_str);
-        let mut body = self.spec.probe_body();
-        let settings = json!({
-            "preset": "plain",
-            "features": {"ignore": own.chain(idle.iter().copied()).collect::<Vec<_>>()},
-            "model": {
-                "hidden": model.hidden, "activation": model.activation,
-                "embedding_bins": model.embedding_bins, "embedding_width": 4,
-            },
-            "optimizer": {
-                "learning_rate": model.learning_rate, "epochs": epochs, "averaging": 0.1,
-                "batch_size": rows.div_ceil(steps_per_epoch),
-            },
-            "regularization": {"penalty": "l1", "lambda": model.l1 / (rows as f64).sqrt()},
-            "early_stopping": {"patience": (epochs / 8).max(3)},
-            "calibration": true,
-        });
-        merge(&mut body, &settings);
-        body
+        let mut job =
+            Spec { positive_class: self.default.positive_class.clone(), ..self.spec.plain_twin() };
+        job.features.ignore.extend(idle.iter().map(|&name| name.to_owned()));
+        (job.model.hidden, job.model.activation) = (small.hidden.to_vec(), small.activation);
+        (job.model.embedding_bins, job.model.embedding_width) = (small.embedding_bins, 4);
+        (job.optimizer.learning_rate, job.optimizer.averaging) = (small.learning_rate, 0.1);
+        (job.optimizer.epochs, job.optimizer.batch_size) =
+            (epochs as u32, rows.div_ceil(steps_per_epoch));
+        (job.regularization.penalty, job.regularization.lambda) =
+            (Penalty::L1, small.l1 / (rows as f64).sqrt());
+        job.early_stopping = EarlyStopping::after((epochs / 8).max(3));
+        job.calibration = job.can_calibrate();
+        job
     }
 
     /// Trains `spec`, unless the job itself was just that. It is offered as `job`, under `action`.
@@ -234,7 +271,7 @@ impl<'a> Panel<'a> {
         data: &Arc<Data>,
         threads: usize,
         (action, description, job): (&str, String, &Spec),
-    ) -> Option<Contender> {
+    ) -> Option<Candidate> {
         let tell_eta = |trainer: &Trainer| {
             if spec.preset == Preset::Tuned && self.own.is_some() {
                 (self.on_eta)(trainer.eta_s());
@@ -250,14 +287,15 @@ impl<'a> Panel<'a> {
         // A temperature fitted to other rows than these would only make the probe worse.
         let temperature =
             if data.train_dev.is_some() { 1.0 } else { model.calibration.temperature };
-        let outputs = model.network_outputs(&data.records, &unseen(data).rows, threads);
+        let outputs =
+            model.predictor.outputs(&data.encoded, &data.unseen().rows, Parallelism::Own(threads));
         let (action, losses) = (action.to_owned(), evidence.validation.as_ref()?.losses.clone());
-        Some(Contender {
+        Some(Candidate {
             slot,
             outputs: outputs.to_array() / temperature,
             train_loss: result.train.cost() / model.scorer.loss_scale(),
             columns: Vec::new(),
-            example: Example { action, description, job: Some(job.clone()), losses },
+            alternative: Alternative { action, description, job: Some(job.clone()), losses },
         })
     }
 }

@@ -4,14 +4,14 @@
 use fitwell_dataset::ColumnType;
 use serde::{Deserialize, Serialize};
 
-use crate::Interrupt;
-use crate::data::Sources;
+use crate::base::interrupt::Interrupt;
+use crate::data::sources::Sources;
 use crate::data::split::split;
+use crate::diagnosis::baseline::baseline_rows;
 use crate::diagnosis::estimate::Rows;
 use crate::diagnosis::folds::train_on;
-use crate::diagnosis::gaps::baseline_rows;
 use crate::spec::{Spec, Split, SplitBy, TimeColumns};
-use crate::survey::Survey;
+use crate::survey::structure::Survey;
 
 const MAX_ENTITIES: usize = 2;
 

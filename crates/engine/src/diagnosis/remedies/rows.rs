@@ -1,12 +1,13 @@
 //! The remedies that change which rows, columns or target a job has, or how its answers are read.
 
-use super::{Advisor, Remedy, body};
-use crate::Trained;
-use crate::data::fit::mean_and_deviation;
+use super::Advisor;
+use crate::base::error::listed;
+use crate::base::statistics::mean_and_std;
+use crate::diagnosis::report::{Remedy, body};
 use crate::diagnosis::splits::Splits;
 use crate::diagnosis::wording::figure;
-use crate::error::listed;
 use crate::spec::{EarlyStopping, Preset, Reference, Spec, TargetTransform, Task};
+use crate::train::trained::Trained;
 
 /// A target is skewed from this skewness on, if its logarithm has under half as much.
 const SKEWED: f64 = 1.5;
@@ -113,7 +114,7 @@ impl Advisor<'_> {
 }
 
 fn skewness(values: &[f64]) -> f64 {
-    let (mean, deviation) = mean_and_deviation(values);
-    let cubes = values.iter().map(|value| ((value - mean) / deviation).powi(3));
+    let (mean, std_dev) = mean_and_std(values);
+    let cubes = values.iter().map(|value| ((value - mean) / std_dev).powi(3));
     cubes.sum::<f64>() / values.len() as f64
 }
