@@ -1,6 +1,7 @@
 //! The command line. Apart from `serve` and the upkeep of a data directory, a command is a client of
 //! the API.
 
+mod allocator;
 mod connect;
 mod curve;
 mod follow;
@@ -95,6 +96,7 @@ impl ClientCommand {
 }
 
 pub fn main() -> ExitCode {
+    allocator::release_freed_memory();
     let command = Cli::parse().command;
     let is_client = matches!(command, Command::Client(_));
     run(command).unwrap_or_else(|error| {
