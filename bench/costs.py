@@ -18,6 +18,7 @@ MEASURES: dict[str, Callable[[argparse.Namespace], None]] = {
     "memory": lambda _: memory.sharing(),
     "scaling": lambda options: memory.scaling(options.rows),
     "noise-free": lambda options: precision.noise_free(options.seeds),
+    "hard-cases": lambda options: precision.hard_cases(options.seeds),
     "real-tables": lambda options: precision.real_tables(
         read_index(options.folder, options.tables), options.seeds
     ),
@@ -30,7 +31,7 @@ def main() -> None:
     add("measures", nargs="*", metavar="MEASURE", help=f"{', '.join(MEASURES)} (default: all)")
     add("--networks", nargs="+", type=int, choices=STANDARD, default=[1, 2, 3, 4], help="extras")
     add("--rows", nargs="+", type=int, default=[100_000, 1_000_000, 5_000_000], help="scaling")
-    add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="noise-free and real-tables")
+    add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the measures of precision")
     add("--folder", type=Path, help="of tables, as for accuracy.py; real-tables needs it")
     add("--tables", nargs="+", metavar="NAME", help="real-tables (default: all)")
     options = parser.parse_args()

@@ -13,5 +13,4 @@ def peak_gflops() -> dict[str, float]:
     """GFLOP/s by `compute_precision`. `$FITWELL_PEAK` names an example that is already built."""
     built = os.environ.get("FITWELL_PEAK")
     command = [os.path.realpath(built)] if built else BUILD_AND_RUN.split()
-    peak = json.loads(subprocess.check_output(command, cwd=ROOT))
-    return {"f32": peak["f32"], "auto": peak["bf16"] or peak["f32"]}
+    return dict(json.loads(subprocess.check_output(command, cwd=ROOT)))

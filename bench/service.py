@@ -186,7 +186,11 @@ def until(has_started: Callable[[], bool]) -> None:
 def running(command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     """A process that is killed on exit."""
     # The caller's own FITWELL_TOKEN or FITWELL_NATS must not reach a throwaway server.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("FITWELL_")}
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("FITWELL_") or name == "FITWELL_MAX_ISA"
+    }
     with log.open("wb") as output:
         process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
     try:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import synthetic
 from networks import Network
@@ -75,6 +77,44 @@ def noise_free(seeds: Sequence[int]) -> None:
 
     with serve() as service:
         print_table(["Target", "Network", *PRECISIONS, "Ratio"], rows(service))
+
+
+def hard_cases(seeds: Sequence[int]) -> None:
+    print_section(
+        "Precision on heavy tails",
+        f"Validation loss, the mean over seeds {list(seeds)}. Each job stops early.",
+    )
+    n_train, random = 16_000, np.random.default_rng(0)
+    x, taught = synthetic.taught(n_train + n_train // 4, 12, 1)
+    y = taught[:, 0] + random.normal(0, 0.2, len(x))
+    is_wild = random.random(x.shape) < 0.001
+    rare = synthetic.names("class", (y > np.quantile(y, 0.999)).astype(int))
+    units = 10.0 ** np.linspace(-1, 3, x.shape[1])
+    cases: dict[str, tuple[synthetic.Floats, NDArray[Any], Json]] = {
+        "0.1% of cells 1,000 times too large": (np.where(is_wild, 1000 * x, x), y, {}),
+        "0.1% of targets 100 times too large": (x, np.where(is_wild[:, 0], 100 * y, y), {}),
+        "A class of 0.1%": (x, rare, {}),
+        "Unscaled features": ((x * units).astype(np.float32), y, {"features": {"scaling": "none"}}),
+    }
+
+    def rows(service: Service) -> Iterator[list[str]]:
+        for name, (features, target, changes) in cases.items():
+            file = synthetic.to_csv(features, n_train, {synthetic.TARGET: target})
+            job = changes | {
+                "dataset": service.upload(file)["id"],
+                "target": synthetic.TARGET,
+                "early_stopping": True,
+                "diagnosis": {"reference": "none"},
+            }
+            for preset in ("plain", "tuned"):
+                auto, f32 = (
+                    fmean(done["result"]["validation"]["loss"] for done in runs)
+                    for runs in _at_each_precision(service, job | {"preset": preset}, seeds)
+                )
+                yield [name, f"`{preset}`", figure(auto, 4), figure(f32, 4), f"{auto / f32:.3f}"]
+
+    with serve() as service:
+        print_table(["Case", "Preset", *PRECISIONS, "Ratio"], rows(service))
 
 
 def _at_each_precision(service: Service, job: Json, seeds: Sequence[int]) -> list[list[Json]]:

@@ -34,6 +34,11 @@ use tokio::signal::unix::{SignalKind, signal};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Use no later instructions than these, to get another machine's numbers or speed
+    #[arg(long, env = "FITWELL_MAX_ISA", global = true, value_name = "NAME", value_parser = ["avx2"])]
+    #[arg(hide_short_help = true)]
+    max_isa: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -97,7 +102,10 @@ impl ClientCommand {
 
 pub fn main() -> ExitCode {
     allocator::release_freed_memory();
-    let command = Cli::parse().command;
+    let Cli { command, max_isa } = Cli::parse();
+    if max_isa.is_some() {
+        fitwell_engine::limit_to_avx2();
+    }
     let is_client = matches!(command, Command::Client(_));
     run(command).unwrap_or_else(|error| {
         text::tell(&format!("error: {error:#}"));

@@ -1,7 +1,7 @@
-//! Prints one core's peak GFLOP/s in each precision, as JSON.
+//! Prints one core's peak GFLOP/s in f32 and in its fastest precision, as JSON.
 
 use fitwell_engine::peak_gflops;
 
 fn main() {
-    println!("{}", serde_json::json!({"f32": peak_gflops(false), "bf16": peak_gflops(true)}));
+    println!("{}", serde_json::json!({"f32": peak_gflops(false), "auto": peak_gflops(true)}));
 }

@@ -33,7 +33,7 @@ pub use diagnosis::probe::run::probe;
 pub use diagnosis::report::{Diagnosis, Remedy, Verdict};
 pub use diagnosis::rival::{Rival, diagnose_beside};
 pub use fitwell_dataset::Warning;
-pub use kernel::{cores, peak_gflops};
+pub use kernel::{cores, limit_to_avx2, peak_gflops};
 pub use memory::Memory;
 pub use model::at_once::CleanRows;
 pub use model::evaluate::{EvaluateOptions, Evaluation};

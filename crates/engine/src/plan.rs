@@ -234,4 +234,9 @@ fn drop_what_cannot_apply(spec: &mut Spec, request: &Request, warnings: &mut Vec
             "The server's CPU has no bf16 products, so it trains in f32.",
         ));
     }
+    if spec.compute_precision == Precision::Int16 && Backend::int16().is_none() {
+        let detail =
+            "The server's CPU has no AVX2, which int16 products need, so it trains in f32.";
+        warnings.push(Warning::new("no_int16", detail));
+    }
 }

@@ -1,8 +1,8 @@
 //! Data augmentation: from an image's bytes to standardised pixels `[row][column][channel]`, with a random
 //! flip, shift, rotation, erasing and noise; and mixup, for images and tables alike.
 
+use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 use rand::RngExt;
 use rand_distr::Beta;
 use rand_pcg::Pcg64Mcg;
@@ -94,7 +94,7 @@ impl ImageInput {
             self.erase(key.with(Choice::Erase as usize), pixels);
         }
         if changes.noise > 0.0 {
-            dispatch!(Level::new(), simd => {
+            dispatch!(crate::kernel::isa(), simd => {
                 let mut draws = Draws::new(simd, key.with(Choice::Noise as usize));
                 for pixels in pixels.chunks_mut(LANES) {
                     let noise = (draws.normal() * changes.noise as f32).to_array();

@@ -11,7 +11,7 @@ use std::arch::x86_64::{
 use std::mem::transmute;
 
 use super::lanes::Lanes;
-use super::unit::{Bf16Packing, Unit};
+use super::unit::{Pairing, Unit};
 
 /// Proof that this CPU has bf16 products.
 #[derive(Clone, Copy, Debug)]
@@ -59,9 +59,9 @@ impl Unit for Bf16 {
     }
 }
 
-impl Bf16Packing for Bf16 {
+impl Pairing for Bf16 {
     #[inline(always)]
-    fn pair_across(self, first_half: &Lanes, second_half: &Lanes) -> Lanes {
+    fn pair_across(self, first_half: &Lanes, second_half: &Lanes, _: f32) -> Lanes {
         unsafe {
             let rounded = _mm512_cvtne2ps_pbh(self.load(second_half), self.load(first_half));
             transmute::<__m512bh, Lanes>(rounded)
@@ -69,14 +69,14 @@ impl Bf16Packing for Bf16 {
     }
 
     #[inline(always)]
-    fn pair_down(self, upper: &Lanes, lower: &Lanes) -> Lanes {
+    fn pair_down(self, upper: &Lanes, lower: &Lanes, _: &Lanes) -> Lanes {
         const INTERLEAVED: [u16; 32] = [
             0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23, 8, 24, 9, 25, 10, 26, 11, 27,
             12, 28, 13, 29, 14, 30, 15, 31,
         ];
         unsafe {
             let order = transmute::<[u16; 32], __m512i>(INTERLEAVED);
-            let rounded = transmute::<Lanes, __m512i>(self.pair_across(upper, lower));
+            let rounded = transmute::<Lanes, __m512i>(self.pair_across(upper, lower, 1.0));
             transmute::<__m512i, Lanes>(_mm512_permutexvar_epi16(order, rounded))
         }
     }

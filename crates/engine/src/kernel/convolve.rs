@@ -10,8 +10,8 @@ use super::lanes::{LANES, Lanes, TILE_ROWS, flat, flat_mut, zeros};
 use super::matmul::{FROM_ZERO, Operands, Tile, matmul};
 use super::pack::{PackedColumns, PackedWeights};
 #[cfg(any(test, target_arch = "x86_64"))]
-use super::unit::Bf16Packing;
-use super::unit::Unit;
+use super::unit::Pairing;
+use super::unit::{MAX_RUN_WORDS, Unit};
 
 /// A gradient is summed over this many words at a time, so that both operands stay in the cache.
 const WORDS_PER_SWEEP: usize = 200;
@@ -45,12 +45,21 @@ impl Window {
     pub fn inputs(&self) -> usize {
         self.kernel * self.kernel * self.channels
     }
+
+    /// Each panel of `image`, without the rows that only fill up a tile.
+    #[cfg(any(test, target_arch = "x86_64"))]
+    fn panels(self, image: &[Lanes]) -> impl Iterator<Item = &[Lanes]> {
+        let panels = image.chunks(self.rows()).take(self.channels.div_ceil(LANES));
+        panels.map(move |panel| &panel[..self.pixels()])
+    }
 }
 
 /// Planes of `[row][column][word]`, each within a border.
 struct Bordered {
     window: Window,
     words: Vec<Lanes>,
+    /// In int16, the one of all its words.
+    scale: f32,
     pixel_words: usize,
     /// From the corner of a patch to its middle pixel.
     center: usize,
@@ -74,6 +83,7 @@ impl Bordered {
         Self {
             window,
             words: zeros(planes * plane_words / LANES + 2),
+            scale: 0.0,
             pixel_words,
             center: window.kernel / 2 * (line_words + pixel_words),
             corners: (0..planes * window.pixels()).map(corner).collect(),
@@ -112,18 +122,19 @@ impl PackedImage {
         let rows = self.0.window.rows();
         on_unit!(backend, unit =>
             f32: self.0.fill(0, #[inline(always)] |pixel, panel| image[panel * rows + pixel]),
-            bf16: {
+            paired: {
                 let image = &image[..self.0.window.channels.div_ceil(LANES) * rows];
+                let factor = unit.fit_scale(self.0.window.panels(image), &mut self.0.scale);
                 self.0.fill(0, #[inline(always)] |pixel, strip| {
                     let second = image.get((2 * strip + 1) * rows + pixel).unwrap_or(&Lanes::ZERO);
-                    unit.pair_across(&image[2 * strip * rows + pixel], second)
+                    unit.pair_across(&image[2 * strip * rows + pixel], second, factor)
                 })
             }
         );
     }
 }
 
-/// Two images whose pixels a product sums over. In bf16 a word pairs the same pixel of both, which
+/// Two images whose pixels a product sums over. In 16 bits a word pairs the same pixel of both, which
 /// keeps its partner under any shift.
 pub struct PackedPair(Bordered);
 
@@ -145,9 +156,14 @@ impl PackedPair {
             f32: for (plane, image) in images.into_iter().enumerate() {
                 self.0.fill(plane, #[inline(always)] |pixel, panel| image[panel * rows + pixel]);
             },
-            bf16: self.0.fill(0, #[inline(always)] |pixel, panel| {
-                unit.pair_down(&images[0][panel * rows + pixel], &images[1][panel * rows + pixel])
-            })
+            paired: {
+                let panels = self.0.window.panels(images[0]).chain(self.0.window.panels(images[1]));
+                let factors = Lanes([unit.fit_scale(panels, &mut self.0.scale); LANES]);
+                self.0.fill(0, #[inline(always)] |pixel, panel| {
+                    let at = panel * rows + pixel;
+                    unit.pair_down(&images[0][at], &images[1][at], &factors)
+                })
+            }
         );
     }
 }
@@ -161,9 +177,12 @@ pub fn convolve(
     bias: &[Lanes],
     ahead: &Ahead,
 ) {
-    let (Bordered { window, words, corners, offsets, .. }, right) =
+    let (Bordered { window, words, corners, offsets, scale, .. }, right) =
         (&image.0, weights.forward.strip(0));
-    let operands = Patches { words: flat(words), of_rows: corners, of_sum: offsets, right, ahead };
+    let of_run = |run: usize| scale * weights.scales[run];
+    let scales = Scales { run_words: LANES, of_run, of_lanes: [&Lanes::ONE; 2] };
+    let operands =
+        Patches { words: flat(words), of_rows: corners, of_sum: offsets, right, scales, ahead };
     matmul(backend, out, window.rows(), Some(bias), &operands);
 }
 
@@ -187,24 +206,37 @@ pub fn convolve_gradient(
         let start = FROM_ZERO.filter(|_| is_first && index == 0);
         for (values, offsets) in out.chunks_exact_mut(chunk).zip(left.offsets.chunks(LANES)) {
             let (words, right) = (flat(&left.words), [first, second]);
-            let operands = Patches { words, of_rows: offsets, of_sum: corners, right, ahead };
+            let of_lanes = [grads.scales(2 * strip), grads.scales(2 * strip + 1)];
+            let scales = Scales { run_words: MAX_RUN_WORDS, of_run: |_| left.scale, of_lanes };
+            let operands =
+                Patches { words, of_rows: offsets, of_sum: corners, right, scales, ahead };
             matmul(backend, values, LANES, start, &operands);
         }
     }
 }
 
+/// What takes a scaled unit's sums back to numbers.
+struct Scales<'a, F> {
+    /// Words are summed in runs of this many.
+    run_words: usize,
+    of_run: F,
+    /// For each panel.
+    of_lanes: [&'a Lanes; 2],
+}
+
 /// A left operand whose words lie at a place for their row plus a place along the sum. Forward, the
 /// rows are pixels and the sum runs over a patch. For the gradient it is the other way round.
-struct Patches<'a> {
+struct Patches<'a, F> {
     words: &'a [f32],
     of_rows: &'a [u32],
     /// Rising.
     of_sum: &'a [u32],
     right: [&'a [Lanes]; 2],
+    scales: Scales<'a, F>,
     ahead: &'a Ahead,
 }
 
-impl Operands for Patches<'_> {
+impl<F: Fn(usize) -> f32> Operands for Patches<'_, F> {
     #[inline(always)]
     fn add_to<U: Unit, const ROWS: usize, const PANELS: usize>(
         &self,
@@ -219,11 +251,18 @@ impl Operands for Patches<'_> {
             *row = &self.words[start as usize..][..last as usize + 1];
         }
         self.ahead.fetch((of_sum.len() / WORDS_PER_LINE_AHEAD).min(MOST_LINES_AHEAD));
-        tile.add(
-            #[inline(always)]
-            |word, row| rows[row][of_sum[word] as usize],
-            self.right,
-            of_sum.len(),
-        );
+        let (right, of_lanes) =
+            (tile.pick(|panel| self.right[panel]), tile.pick(|panel| self.scales.of_lanes[panel]));
+        let run_words = if U::IS_SCALED { self.scales.run_words } else { usize::MAX };
+        for (run, of_sum) in of_sum.chunks(run_words).enumerate() {
+            tile.add(
+                #[inline(always)]
+                |word, row| rows[row][of_sum[word] as usize],
+                right.map(|right| &right[run * run_words..]),
+                of_sum.len(),
+                |_| (self.scales.of_run)(run),
+                of_lanes,
+            );
+        }
     }
 }

@@ -20,6 +20,7 @@ pub struct Lanes(pub [f32; LANES]);
 
 impl Lanes {
     pub const ZERO: Self = Self([0.0; LANES]);
+    pub const ONE: Self = Self([1.0; LANES]);
 
     #[inline(always)]
     pub fn load<S: Simd>(&self, simd: S) -> Vector<S> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::backend::{Backend, on_unit};
 use super::lanes::{LANES, Lanes, STRIP, TILE_ROWS};
 use super::pack::{PackedColumns, PackedRows, PackedWeights};
-use super::unit::Unit;
+use super::unit::{MAX_RUN_WORDS, Unit};
 
 /// A long sum is taken this many words at a time, so that the 16 kB of the right operand that every
 /// tile reads stay in the first-level cache.
@@ -30,8 +30,8 @@ pub fn forward(
     let [first, second] = weights.forward.strip(0);
     let sweeps = first.chunks(WORDS_PER_SWEEP).zip(second.chunks(WORDS_PER_SWEEP));
     for (index, (first, second)) in sweeps.enumerate() {
-        let operands =
-            AlongRows { left: inputs, first_word: index * WORDS_PER_SWEEP, right: [first, second] };
+        let right = Straight { panels: [first, second], scales: &weights.scales };
+        let operands = AlongRows { left: inputs, first_word: index * WORDS_PER_SWEEP, right };
         matmul(backend, out, rows, (index == 0).then_some(bias), &operands);
     }
 }
@@ -45,7 +45,8 @@ pub fn forward_one_row(
     weights: &PackedWeights,
     bias: &[Lanes],
 ) {
-    let operands = AlongRows { left: inputs, first_word: 0, right: weights.forward.strip(0) };
+    let right = Straight { panels: weights.forward.strip(0), scales: &weights.scales };
+    let operands = AlongRows { left: inputs, first_word: 0, right };
     let (mut row, bias) = ([Lanes::ZERO; 2], [bias[0], bias[bias.len() - 1]]);
     on_unit!(backend, unit => tiles::<_, 1, 2>(unit, &mut row, 1, 0, Some(&bias), &operands));
     out.iter_mut().step_by(rows).zip(row).for_each(|(out, sums)| *out = sums);
@@ -61,11 +62,11 @@ pub fn backward<W: AsRef<PackedWeights>>(
     strip: usize,
 ) {
     for (index, weights) in weights.chunks(WORDS_PER_SWEEP / backend.words(STRIP)).enumerate() {
-        let operands = AlongRows {
-            left: grads,
-            first_word: index * WORDS_PER_SWEEP,
-            right: Transposed { weights, strip },
-        };
+        let mut right = Transposed { pieces: Default::default(), count: weights.len() };
+        for (piece, weights) in right.pieces.iter_mut().zip(weights.iter().map(W::as_ref)) {
+            *piece = (weights.backward.strip(strip), weights.scales[strip]);
+        }
+        let operands = AlongRows { left: grads, first_word: index * WORDS_PER_SWEEP, right };
         matmul(backend, out, rows, FROM_ZERO.filter(|_| index == 0), &operands);
     }
 }
@@ -82,8 +83,12 @@ pub fn gradient<'a>(
     let chunk = out.len() / input_panels.len();
     for (index, (inputs, grads)) in blocks.enumerate() {
         for (values, input_panel) in out.chunks_exact_mut(chunk).zip(input_panels.clone()) {
-            let operands =
-                DownColumns { left: inputs.panel(input_panel), right: grads.strip(strip) };
+            let operands = DownColumns {
+                left: inputs.panel(input_panel),
+                left_scales: inputs.scales(input_panel),
+                right: grads.strip(strip),
+                right_scales: [grads.scales(2 * strip), grads.scales(2 * strip + 1)],
+            };
             matmul(backend, values, LANES, FROM_ZERO.filter(|_| index == 0), &operands);
         }
     }
@@ -161,21 +166,53 @@ pub(super) struct Tile<U: Unit, const ROWS: usize, const PANELS: usize> {
 }
 
 impl<U: Unit, const ROWS: usize, const PANELS: usize> Tile<U, ROWS, PANELS> {
-    /// Adds `left(word, row) · right[panel][word]` for each word of `right`.
+    /// What `of_panel` gives for each of its panels, of the two in a strip.
+    #[inline(always)]
+    pub(super) fn pick<T>(&self, of_panel: impl Fn(usize) -> T) -> [T; PANELS] {
+        std::array::from_fn(|panel| of_panel(self.first_panel + panel))
+    }
+
+    /// Adds `left(word, row) · right[panel][word]` for each of `words`. In a scaled unit that is one run, and
+    /// is multiplied by `scale(row)` and by `of_lanes`.
     #[inline(always)]
     pub(super) fn add(
         &mut self,
         left: impl Fn(usize, usize) -> f32,
-        right: [&[Lanes]; 2],
+        right: [&[Lanes]; PANELS],
         words: usize,
+        scale: impl Fn(usize) -> f32,
+        of_lanes: [&Lanes; PANELS],
     ) {
-        let right = [&right[self.first_panel][..words], &right[1][..words]];
-        for word in 0..words {
-            for row in 0..ROWS {
-                let left = left(word, row);
-                for (sums, right) in self.sums.iter_mut().zip(right) {
-                    sums[row] = self.unit.multiply_add(sums[row], left, &right[word]);
+        let (unit, mut right) = (self.unit, right);
+        right.iter_mut().for_each(|right| *right = &right[..words]);
+        let mut run =
+            if U::IS_SCALED { [[unit.load(&Lanes::ZERO); ROWS]; PANELS] } else { self.sums };
+        macro_rules! add_words {
+            ($($word:expr),*) => {$(
+                for row in 0..ROWS {
+                    let left = left($word, row);
+                    for (sums, right) in run.iter_mut().zip(right) {
+                        sums[row] = unit.multiply_add(sums[row], left, &right[$word]);
+                    }
                 }
+            )*};
+        }
+        // With two instructions a product, the loop's own would be a fifth more than the CPU can issue.
+        let mut word = 0;
+        while U::IS_SCALED && words - word >= 4 {
+            add_words!(word, word + 1, word + 2, word + 3);
+            word += 4;
+        }
+        for word in word..words {
+            add_words!(word);
+        }
+        if !U::IS_SCALED {
+            self.sums = run;
+            return;
+        }
+        for row in 0..ROWS {
+            for ((sums, run), of_lanes) in self.sums.iter_mut().zip(&run).zip(of_lanes) {
+                sums[row] = unit.add_run(sums[row], run[row], scale(row), of_lanes);
             }
         }
     }
@@ -197,26 +234,54 @@ struct AlongRows<'a, R> {
 
 /// A right operand in pieces, each but the last a multiple of 16 words.
 trait Pieces {
-    fn piece(&self, index: usize) -> Option<[&[Lanes]; 2]>;
+    fn count(&self) -> usize;
+    fn panel(&self, piece: usize, panel: usize) -> &[Lanes];
+    /// Of the words that meet strip number `strip` of the left operand.
+    fn scale(&self, piece: usize, strip: usize) -> f32;
 }
 
-impl Pieces for [&[Lanes]; 2] {
+struct Straight<'a> {
+    panels: [&'a [Lanes]; 2],
+    scales: &'a [f32],
+}
+
+impl Pieces for Straight<'_> {
     #[inline(always)]
-    fn piece(&self, index: usize) -> Option<[&[Lanes]; 2]> {
-        (index == 0).then_some(*self)
+    fn count(&self) -> usize {
+        1
+    }
+
+    #[inline(always)]
+    fn panel(&self, _: usize, panel: usize) -> &[Lanes] {
+        self.panels[panel]
+    }
+
+    #[inline(always)]
+    fn scale(&self, _: usize, strip: usize) -> f32 {
+        self.scales[strip]
     }
 }
 
-/// Each strip of a layer holds its own part of the transpose.
-struct Transposed<'a, W> {
-    weights: &'a [W],
-    strip: usize,
+/// Each strip of a layer holds its own part of the transpose. They are gathered once for all tiles.
+struct Transposed<'a> {
+    pieces: [([&'a [Lanes]; 2], f32); WORDS_PER_SWEEP / LANES],
+    count: usize,
 }
 
-impl<W: AsRef<PackedWeights>> Pieces for Transposed<'_, W> {
+impl Pieces for Transposed<'_> {
     #[inline(always)]
-    fn piece(&self, index: usize) -> Option<[&[Lanes]; 2]> {
-        Some(self.weights.get(index)?.as_ref().backward.strip(self.strip))
+    fn count(&self) -> usize {
+        self.count.min(self.pieces.len())
+    }
+
+    #[inline(always)]
+    fn panel(&self, piece: usize, panel: usize) -> &[Lanes] {
+        self.pieces[piece].0[panel]
+    }
+
+    #[inline(always)]
+    fn scale(&self, piece: usize, _: usize) -> f32 {
+        self.pieces[piece].1
     }
 }
 
@@ -226,17 +291,25 @@ impl<R: Pieces> Operands for AlongRows<'_, R> {
         &self,
         tile: &mut Tile<U, ROWS, PANELS>,
     ) {
-        let mut left = self.left.tile(tile.first_row / TILE_ROWS)[self.first_word / LANES..].iter();
-        let (first_row, mut index) = ((tile.first_row % TILE_ROWS).min(TILE_ROWS - ROWS), 0);
-        while let Some([mut first, mut second]) = self.right.piece(index) {
-            while !first.is_empty()
-                && let Some(left) = left.next()
-            {
-                let words = first.len().min(LANES);
-                tile.add(|word, row| left[first_row + row].0[word], [first, second], words);
-                (first, second) = (&first[words..], &second[words..]);
+        let (groups, scales) = self.left.tile(tile.first_row / TILE_ROWS);
+        let (first_row, mut group) =
+            ((tile.first_row % TILE_ROWS).min(TILE_ROWS - ROWS), self.first_word / LANES);
+        for piece in 0..self.right.count() {
+            let mut right = tile.pick(|panel| self.right.panel(piece, panel));
+            while !right[0].is_empty() {
+                let (words, left) = (right[0].len().min(LANES), &groups[group]);
+                let left = |word: usize, row: usize| left[first_row + row].0[word];
+                let scale =
+                    if U::IS_SCALED { scales[group] * self.right.scale(piece, group) } else { 1.0 };
+                // A length that is known leaves no bounds to check.
+                if U::IS_SCALED && words == LANES {
+                    tile.add(left, right, LANES, |_| scale, [&Lanes::ONE; PANELS]);
+                } else {
+                    tile.add(left, right, words, |_| scale, [&Lanes::ONE; PANELS]);
+                }
+                right.iter_mut().for_each(|right| *right = &right[words..]);
+                group += 1;
             }
-            index += 1;
         }
     }
 }
@@ -244,7 +317,9 @@ impl<R: Pieces> Operands for AlongRows<'_, R> {
 /// Sums down the columns of a panel of inputs and a strip of output gradients.
 struct DownColumns<'a> {
     left: &'a [Lanes],
+    left_scales: &'a Lanes,
     right: [&'a [Lanes]; 2],
+    right_scales: [&'a Lanes; 2],
 }
 
 impl Operands for DownColumns<'_> {
@@ -254,6 +329,19 @@ impl Operands for DownColumns<'_> {
         tile: &mut Tile<U, ROWS, PANELS>,
     ) {
         let first_lane = tile.first_row.min(LANES - ROWS);
-        tile.add(|word, row| self.left[word].0[first_lane + row], self.right, self.left.len());
+        let (right, of_lanes) =
+            (tile.pick(|panel| self.right[panel]), tile.pick(|panel| self.right_scales[panel]));
+        let run_words = if U::IS_SCALED { MAX_RUN_WORDS } else { usize::MAX };
+        for (index, left) in self.left.chunks(run_words).enumerate() {
+            let right = right.map(|right| &right[index * run_words..]);
+            let scale = |row: usize| self.left_scales.0[first_lane + row];
+            tile.add(
+                |word, row| left[word].0[first_lane + row],
+                right,
+                left.len(),
+                scale,
+                of_lanes,
+            );
+        }
     }
 }

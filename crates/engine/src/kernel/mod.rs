@@ -6,6 +6,8 @@ mod backend;
 mod bf16;
 mod convolve;
 mod cpu;
+#[cfg(target_arch = "x86_64")]
+mod int16;
 mod lanes;
 pub mod math;
 mod matmul;
@@ -16,7 +18,7 @@ mod tests;
 mod threads;
 mod unit;
 
-pub use backend::{Backend, peak_gflops};
+pub use backend::{Backend, isa, limit_to_avx2, peak_gflops};
 pub use convolve::{PackedImage, PackedPair, Window, convolve, convolve_gradient};
 pub use cpu::{Ahead, prefetch};
 pub use lanes::*;

@@ -8,11 +8,13 @@ use fearless_simd::{Level, Simd, SimdBase, dispatch};
 use super::backend::{Backend, on_unit};
 use super::lanes::{LANES, Lanes, STRIP, TILE_ROWS, zeros};
 #[cfg(any(test, target_arch = "x86_64"))]
-use super::unit::Bf16Packing;
+use super::unit::Pairing;
 
 /// A matrix whose columns a product sums over: `[tile of 8 rows][16 words][row]`.
 pub struct PackedRows {
     tiles: Vec<[Lanes; TILE_ROWS]>,
+    /// In int16, one for each of `tiles`.
+    scales: Vec<f32>,
     /// The groups of 16 words in a row.
     depth: usize,
 }
@@ -20,7 +22,8 @@ pub struct PackedRows {
 impl PackedRows {
     pub fn new(backend: Backend, max_rows: usize, max_columns: usize) -> Self {
         let depth = backend.words(max_columns).div_ceil(LANES);
-        Self { tiles: vec![[Lanes::ZERO; TILE_ROWS]; max_rows.div_ceil(TILE_ROWS) * depth], depth }
+        let len = max_rows.div_ceil(TILE_ROWS) * depth;
+        Self { tiles: vec![[Lanes::ZERO; TILE_ROWS]; len], scales: vec![0.0; len], depth }
     }
 
     /// Makes it ready to be filled with another matrix.
@@ -40,22 +43,27 @@ impl PackedRows {
                     tile[2 * strip + 1] = *second;
                 }
             },
-            bf16: for (index, (tile, first)) in tiles {
+            paired: for (index, (tile, first)) in tiles {
                 let second = second.get(index).unwrap_or(&[Lanes::ZERO; TILE_ROWS]);
-                pair_across(unit, &mut tile[strip], first, second);
+                let factor = unit.fit_scale([&first[..], second], &mut self.scales[index * self.depth + strip]);
+                pair_across(unit, &mut tile[strip], [first, second], factor);
             }
         );
     }
 
+    /// Its groups of words, and their scales.
     #[inline(always)]
-    pub(super) fn tile(&self, index: usize) -> &[[Lanes; TILE_ROWS]] {
-        &self.tiles[index * self.depth..][..self.depth]
+    pub(super) fn tile(&self, index: usize) -> (&[[Lanes; TILE_ROWS]], &[f32]) {
+        let start = index * self.depth;
+        (&self.tiles[start..][..self.depth], &self.scales[start..][..self.depth])
     }
 }
 
 /// A matrix whose rows a product sums over: `[panel][word]`.
 pub struct PackedColumns {
     panels: Vec<Lanes>,
+    /// In int16, one for each column.
+    scales: Vec<Lanes>,
     stride: usize,
     /// The words in use in each panel.
     words: usize,
@@ -65,13 +73,21 @@ impl PackedColumns {
     pub fn new(backend: Backend, max_rows: usize, columns: usize) -> Self {
         let stride = backend.words(max_rows.next_multiple_of(TILE_ROWS));
         let words = backend.words(max_rows);
-        Self { panels: zeros(columns.div_ceil(LANES) * stride), stride, words }
+        let panels = columns.div_ceil(LANES);
+        Self { panels: zeros(panels * stride), scales: zeros(panels), stride, words }
     }
 
     /// Takes in strip number `strip`, whose panels have `rows` rows and then padding up to a tile.
     pub fn fill(&mut self, backend: Backend, strip: usize, values: &[Lanes], rows: usize) {
         self.words = backend.words(rows);
-        self.fill_at(backend, 2 * strip * self.stride, values, rows.next_multiple_of(TILE_ROWS));
+        let from = values.chunks_exact(rows.next_multiple_of(TILE_ROWS));
+        let panels = self.panels[2 * strip * self.stride..].chunks_exact_mut(self.stride).zip(from);
+        on_unit!(backend, unit =>
+            f32: panels.for_each(|(words, panel)| words[..panel.len()].copy_from_slice(panel)),
+            paired: for ((words, panel), scales) in panels.zip(&mut self.scales[2 * strip..]) {
+                pair_down(unit, words, panel, &unit.fit_lane_scales([panel], scales));
+            }
+        );
     }
 
     /// Takes in two images, with their `pixels` in the order of a [`super::PackedPair`].
@@ -84,29 +100,24 @@ impl PackedColumns {
                 words[..pixels].copy_from_slice(&first[..pixels]);
                 words[pixels..][..pixels].copy_from_slice(&second[..pixels]);
             },
-            bf16: for (words, (first, second)) in panels {
+            paired: for ((words, (first, second)), scales) in panels.zip(&mut self.scales) {
+                let factors = unit.fit_lane_scales([&first[..pixels], &second[..pixels]], scales);
                 for ((word, upper), lower) in words[..pixels].iter_mut().zip(first).zip(second) {
-                    *word = unit.pair_down(upper, lower);
+                    *word = unit.pair_down(upper, lower, &factors);
                 }
             }
         );
     }
 
-    #[inline]
-    fn fill_at(&mut self, backend: Backend, mut start: usize, values: &[Lanes], rows: usize) {
-        on_unit!(backend, unit =>
-            f32: for panel in values.chunks_exact(rows) {
-                self.panels[start..][..rows].copy_from_slice(panel);
-                start += self.stride;
-            },
-            bf16: for panel in values.chunks_exact(rows) {
-                let words = self.panels[start..].iter_mut();
-                for (word, [upper, lower]) in words.zip(panel.as_chunks().0) {
-                    *word = unit.pair_down(upper, lower);
-                }
-                start += self.stride;
-            }
-        );
+    #[inline(always)]
+    pub(super) fn scales(&self, panel: usize) -> &Lanes {
+        &self.scales[panel.min(self.scales.len() - 1)]
+    }
+
+    /// The 16 words from `start` on, unless it is empty.
+    #[inline(always)]
+    fn square(&mut self, start: usize) -> Option<&mut [Lanes; LANES]> {
+        self.panels.get_mut(start..)?.first_chunk_mut()
     }
 
     #[inline(always)]
@@ -127,6 +138,8 @@ pub struct PackedWeights {
     pub(super) forward: PackedColumns,
     /// The transpose; empty where no gradient flows back through the layer.
     pub(super) backward: PackedColumns,
+    /// In int16, one for each strip of the inputs. It serves both directions.
+    pub(super) scales: Vec<f32>,
 }
 
 impl PackedWeights {
@@ -137,27 +150,38 @@ impl PackedWeights {
             words: backend.words(outputs),
             ..PackedColumns::new(backend, STRIP, if backward { inputs } else { 0 })
         };
-        Self { forward, backward }
+        Self { forward, backward, scales: vec![0.0; inputs.div_ceil(STRIP)] }
     }
 
-    /// Takes in the 16 rows of the strip that belong to input panel number `input_panel`.
-    pub fn fill(&mut self, backend: Backend, input_panel: usize, values: &[Lanes]) {
-        self.forward.fill_at(backend, input_panel * backend.words(LANES), values, LANES);
-        let backward = &mut self.backward;
-        if backward.panels.is_empty() {
-            return;
-        }
-        let squares = values.as_chunks::<LANES>().0;
-        let transposed = backward.panels[input_panel * backward.stride..].as_chunks_mut().0;
+    /// Takes in the rows that belong to strip number `strip` of the inputs, as `[input panel][panel][16 inputs]`.
+    pub fn fill(&mut self, backend: Backend, strip: usize, values: &[Lanes]) {
+        let Self { forward, backward, .. } = self;
+        let of_panels =
+            (2 * strip..).zip(values.as_chunks::<LANES>().0.chunks_exact(forward.scales.len()));
+        let (words, stride) = (backend.words(LANES), backward.stride);
         on_unit!(backend, unit =>
-            f32: for (to, from) in transposed.iter_mut().zip(squares) {
-                transpose(backend.isa, to, from);
+            f32: for (input_panel, squares) in of_panels {
+                for (panel, square) in squares.iter().enumerate() {
+                    forward.panels[panel * forward.stride + input_panel * words..][..LANES].copy_from_slice(square);
+                    if let Some(to) = backward.square(input_panel * stride + panel * LANES) {
+                        transpose(backend.isa, to, square);
+                    }
+                }
             },
-            bf16: {
-                let mut paired = [Lanes::ZERO; LANES];
-                let second = squares.get(1).unwrap_or(&[Lanes::ZERO; LANES]);
-                pair_across(unit, &mut paired, &squares[0], second);
-                transpose(backend.isa, &mut transposed[0], &paired);
+            paired: {
+                let factor = unit.fit_scale([values], &mut self.scales[strip]);
+                for (input_panel, squares) in of_panels {
+                    for (panel, square) in squares.iter().enumerate() {
+                        let to = &mut forward.panels[panel * forward.stride + input_panel * words..];
+                        pair_down(unit, to, square, &Lanes([factor; LANES]));
+                    }
+                    if let Some(to) = backward.square(input_panel * stride) {
+                        let mut paired = [Lanes::ZERO; LANES];
+                        let second = squares.get(1).unwrap_or(&[Lanes::ZERO; LANES]);
+                        pair_across(unit, &mut paired, [&squares[0], second], factor);
+                        transpose(backend.isa, to, &paired);
+                    }
+                }
             }
         );
     }
@@ -166,13 +190,21 @@ impl PackedWeights {
 #[cfg(any(test, target_arch = "x86_64"))]
 #[inline(always)]
 fn pair_across<const ROWS: usize>(
-    unit: impl Bf16Packing,
+    unit: impl Pairing,
     words: &mut [Lanes; ROWS],
-    first: &[Lanes; ROWS],
-    second: &[Lanes; ROWS],
+    [first, second]: [&[Lanes; ROWS]; 2],
+    factor: f32,
 ) {
     for row in 0..ROWS {
-        words[row] = unit.pair_across(&first[row], &second[row]);
+        words[row] = unit.pair_across(&first[row], &second[row], factor);
+    }
+}
+
+#[cfg(any(test, target_arch = "x86_64"))]
+#[inline(always)]
+fn pair_down(unit: impl Pairing, words: &mut [Lanes], panel: &[Lanes], factors: &Lanes) {
+    for (word, [upper, lower]) in words.iter_mut().zip(panel.as_chunks().0) {
+        *word = unit.pair_down(upper, lower, factors);
     }
 }
 

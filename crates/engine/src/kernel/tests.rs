@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::backend::Products;
 use super::math::{Draws, exp, ln, normal_cdf_and_density, sigmoid};
-use super::unit::{Bf16Packing, Unit};
+use super::unit::{Pairing, Unit};
 use super::*;
 use crate::base::random::Key;
 
@@ -47,13 +47,13 @@ impl Unit for PlainBf16 {
     }
 }
 
-impl Bf16Packing for PlainBf16 {
-    fn pair_across(self, first_half: &Lanes, second_half: &Lanes) -> Lanes {
+impl Pairing for PlainBf16 {
+    fn pair_across(self, first_half: &Lanes, second_half: &Lanes, _: f32) -> Lanes {
         let row = [first_half.0, second_half.0].concat();
         Lanes(std::array::from_fn(|word| paired(row[2 * word], row[2 * word + 1])))
     }
 
-    fn pair_down(self, upper: &Lanes, lower: &Lanes) -> Lanes {
+    fn pair_down(self, upper: &Lanes, lower: &Lanes, _: &Lanes) -> Lanes {
         Lanes(std::array::from_fn(|lane| paired(upper.0[lane], lower.0[lane])))
     }
 }
@@ -73,6 +73,17 @@ fn backends() -> impl Iterator<Item = Backend> {
         .map(|isa| Backend { isa, products: Products::F32 })
         .chain([plain])
         .chain(Backend::bf16())
+        .chain(Backend::all_int16())
+}
+
+/// `matrix` as bf16 has it, if the back end is that.
+fn as_held(backend: Backend, matrix: &Array2<f32>) -> Array2<f32> {
+    if is_int16(backend) || backend.is_f32() { matrix.clone() } else { matrix.mapv(rounded) }
+}
+
+fn is_int16(backend: Backend) -> bool {
+    let kind = |backend: Backend| std::mem::discriminant(&backend.products);
+    Backend::all_int16().any(|int16| kind(int16) == kind(backend))
 }
 
 fn random(rows: usize, columns: usize, key: Key) -> Array2<f32> {
@@ -108,8 +119,9 @@ fn packed_weights(backend: Backend, weights: &Array2<f32>) -> Vec<PackedWeights>
     let strip = |strip: usize| {
         let mut packed =
             PackedWeights::new(backend, inputs, (outputs - strip * STRIP).min(STRIP), true);
-        for panel in 0..inputs.div_ceil(LANES) {
-            packed.fill(backend, panel, &strip_of(weights, strip, panel * LANES, LANES));
+        let panels = (0..inputs).step_by(LANES).map(|first| strip_of(weights, strip, first, LANES));
+        for (index, pair) in Vec::from_iter(panels).chunks(2).enumerate() {
+            packed.fill(backend, index, &pair.concat());
         }
         packed
     };
@@ -117,11 +129,13 @@ fn packed_weights(backend: Backend, weights: &Array2<f32>) -> Vec<PackedWeights>
 }
 
 #[track_caller]
-fn assert_gives(expected: Vec<Lanes>, product: impl FnOnce(&mut [Lanes])) {
+fn assert_gives(backend: Backend, expected: Vec<Lanes>, product: impl FnOnce(&mut [Lanes])) {
     let mut found = vec![Lanes([f32::NAN; LANES]); expected.len()];
     product(&mut found);
+    // int16 rounds each number by up to 1/8,190 of its block's largest, over sums of up to 1,000 terms.
+    let tolerance = if is_int16(backend) { 6e-3 } else { 1e-4 };
     for (found, expected) in flat(&found).iter().zip(flat(&expected)) {
-        assert!((found - expected).abs() < 1e-4, "{found} is not {expected}");
+        assert!((found - expected).abs() < tolerance, "{found} is not {expected}");
     }
 }
 
@@ -159,14 +173,14 @@ proptest! {
         let (x, w, dy) = (random(rows, inputs, key.with(0)), random(inputs, outputs, key.with(1)), random(rows, outputs, key.with(2)));
         let bias = random(1, outputs, key.with(3));
         for backend in backends() {
-            let [plain_x, plain_w, plain_dy] = [&x, &w, &dy].map(|matrix| if backend.is_bf16() { matrix.mapv(rounded) } else { matrix.clone() });
+            let [plain_x, plain_w, plain_dy] = [&x, &w, &dy].map(|matrix| as_held(backend, matrix));
             let ((x_rows, x_columns), (dy_rows, dy_columns), weights) = (packed(backend, &x), packed(backend, &dy), packed_weights(backend, &w));
             let mut y = Array2::zeros((padded, outputs)) + &bias;
             y.slice_mut(ndarray::s![..rows, ..]).scaled_add(1.0, &plain_x.dot(&plain_w));
             // The batch given as two equal blocks has twice the gradient.
             let (dx, dw) = (plain_dy.dot(&plain_w.t()), plain_x.t().dot(&plain_dy) * 2.0);
             for (strip, weights) in weights.iter().enumerate() {
-                assert_gives(strip_of(&y, strip, 0, padded), |out| forward(backend, out, padded, &x_rows, weights, &strip_of(&bias, strip, 0, 1)));
+                assert_gives(backend, strip_of(&y, strip, 0, padded), |out| forward(backend, out, padded, &x_rows, weights, &strip_of(&bias, strip, 0, 1)));
                 let [all, first] = [forward, forward_one_row].map(|product| {
                     let mut out = strip_of(&y, strip, 0, padded).iter().map(|_| Lanes::ZERO).collect::<Vec<_>>();
                     product(backend, &mut out, padded, &x_rows, weights, &strip_of(&bias, strip, 0, 1));
@@ -175,11 +189,11 @@ proptest! {
                 assert_eq!(all, first);
                 for panel in 0..inputs.div_ceil(LANES) {
                     let blocks = [(&x_columns, &dy_columns); 2].into_iter();
-                    assert_gives(strip_of(&dw, strip, panel * LANES, LANES), |out| gradient(backend, out, blocks, panel..panel + 1, strip));
+                    assert_gives(backend, strip_of(&dw, strip, panel * LANES, LANES), |out| gradient(backend, out, blocks, panel..panel + 1, strip));
                 }
             }
             for strip in 0..inputs.div_ceil(STRIP) {
-                assert_gives(strip_of(&dx, strip, 0, padded), |out| backward(backend, out, padded, &dy_rows, &weights, strip));
+                assert_gives(backend, strip_of(&dx, strip, 0, padded), |out| backward(backend, out, padded, &dy_rows, &weights, strip));
             }
         }
     }
@@ -195,7 +209,7 @@ proptest! {
         let (w, bias) = (random(window.inputs(), outputs, key.with(100)), random(1, outputs, key.with(101)));
         let panels = |matrix: &Array2<f32>| (0..matrix.ncols().div_ceil(STRIP)).flat_map(|strip| strip_of(matrix, strip, 0, rows)).collect::<Vec<_>>();
         for backend in backends() {
-            let plain = |matrix: &Array2<f32>| if backend.is_bf16() { matrix.mapv(rounded) } else { matrix.clone() };
+            let plain = |matrix: &Array2<f32>| as_held(backend, matrix);
             let [first, second] = [0, 1].map(|image| plain(&patches(window, &images[image])));
             let y = first.dot(&plain(&w)) + &bias;
             // The pair given twice has twice the gradient.
@@ -206,12 +220,12 @@ proptest! {
             pair.fill(backend, [&panels(&images[0]), &panels(&images[1])]);
             paired_grads.fill_pair(backend, [&panels(&grads[0]), &panels(&grads[1])], pixels);
             for (strip, weights) in packed_weights(backend, &w).iter().enumerate() {
-                assert_gives(strip_of(&y, strip, 0, rows), |out| {
+                assert_gives(backend, strip_of(&y, strip, 0, rows), |out| {
                     convolve(backend, out, &image, weights, &strip_of(&bias, strip, 0, 1), &Ahead::default());
                     out.chunks_mut(rows).for_each(|panel| panel[pixels..].fill(Lanes::ZERO));
                 });
                 let input_panels = 0..window.inputs().div_ceil(LANES);
-                assert_gives(input_panels.flat_map(|panel| strip_of(&dw, strip, panel * LANES, LANES)).collect(), |out| {
+                assert_gives(backend, input_panels.flat_map(|panel| strip_of(&dw, strip, panel * LANES, LANES)).collect(), |out| {
                     [true, false].into_iter().for_each(|is_first| convolve_gradient(backend, out, &pair, &paired_grads, strip, is_first, &Ahead::default()));
                     let last = out.rchunks_mut(LANES).take(panels_in_strip(outputs, strip));
                     last.for_each(|panel| panel[(window.inputs() - 1) % LANES + 1..].fill(Lanes::ZERO));
@@ -275,4 +289,32 @@ fn denormals_are_flushed_only_while_asked() {
     assert_eq!(halved(), 0);
     drop(flush);
     assert_ne!(halved(), 0);
+}
+
+#[test]
+fn int16_keeps_blocks_of_any_size_apart_and_its_longest_sums_do_not_overflow() {
+    // Each tile of rows and each strip has a magnitude of its own, and every number is its block's largest.
+    let x = Array2::from_shape_fn((200, 64), |(row, column)| {
+        1e-9 * 3f32.powi((row / 8 + column / 32) as i32)
+    });
+    let w = Array2::from_shape_fn((64, 32), |(input, _)| -1e3 * 7f32.powi(input as i32 / 32));
+    let ones = Array2::from_elem((200, 32), 1.0);
+    let assert_near = |found: &[Lanes], expected: Vec<Lanes>| {
+        for (found, expected) in flat(found).iter().zip(flat(&expected)) {
+            assert!((found / expected - 1.0).abs() < 1e-5, "{found} is not {expected}");
+        }
+    };
+    for backend in Backend::all_int16() {
+        let (mut out, weights) = (zeros(2 * 200), &packed_weights(backend, &w)[0]);
+        forward(backend, &mut out, 200, &packed(backend, &x).0, weights, &[Lanes::ZERO; 2]);
+        assert_near(&out, strip_of(&x.dot(&w), 0, 0, 200));
+        let columns = packed(backend, &ones).1;
+        gradient(backend, &mut out[..2 * LANES], [(&columns, &columns)].into_iter(), 0..1, 0);
+        assert_near(&out[..2 * LANES], vec![Lanes([200.0; LANES]); 2 * LANES]);
+
+        let mut diverged = x.clone();
+        diverged[[3, 40]] = f32::NAN;
+        forward(backend, &mut out, 200, &packed(backend, &diverged).0, weights, &[Lanes::ZERO; 2]);
+        assert!(out[3].0[0].is_nan() && out[8].0[0].is_finite());
+    }
 }

@@ -1,7 +1,7 @@
 //! A model's raw outputs for many rows: logits, or standardised values.
 
+use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 use ndarray::{Array2, ArrayView2};
 
 use super::kind::{Loss, with_loss};
@@ -40,7 +40,7 @@ impl Outputs {
         let padded = self.rows.next_multiple_of(LANES);
         let (mut losses, mut predictions) =
             (Vec::with_capacity(padded), Vec::with_capacity(padded));
-        dispatch!(Level::new(), simd => for (outputs, targets) in groups {
+        dispatch!(crate::kernel::isa(), simd => for (outputs, targets) in groups {
             let mut target = Lanes::ZERO;
             target.0[..targets.len()].copy_from_slice(targets);
             let [loss, prediction] = with_loss!(self.loss_fn, L => L::value_and_prediction(outputs, temperature.recip(), target.load(simd)));
@@ -54,7 +54,7 @@ impl Outputs {
 
     /// Replaces the logits with probabilities at a temperature.
     pub fn into_probabilities(mut self, temperature: f32) -> Self {
-        dispatch!(Level::new(), simd => for outputs in self.values.chunks_exact_mut(self.loss_fn.outputs()) {
+        dispatch!(crate::kernel::isa(), simd => for outputs in self.values.chunks_exact_mut(self.loss_fn.outputs()) {
             for output in &mut *outputs {
                 output.store(output.load(simd) / temperature);
             }

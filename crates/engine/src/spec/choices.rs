@@ -36,8 +36,8 @@ choices! {
     Penalty { L2, L1, ElasticNet }
     /// `sum` divides λ by the number of training rows.
     LambdaScale { Mean, Sum }
-    /// Of training's matrix products. `auto` is bf16 where the CPU has it and it costs no accuracy.
-    Precision { Auto, F32, Bf16 }
+    /// Of training's matrix products. `auto` is the CPU's fastest, where that costs no accuracy.
+    Precision { Auto, F32, Bf16, Int16 }
     Metric { Loss, WeightedLoss, Accuracy, Precision, Recall, F1, RocAuc, AveragePrecision, Rmse, Mae, R2 }
 }
 

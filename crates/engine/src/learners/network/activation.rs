@@ -98,7 +98,8 @@ fn apply_training<S: Simd, const DROPS: bool>(
             if DROPS {
                 (value, passes) = (value * kept, passes & draws.bits().simd_ge(cut));
             }
-            lanes.store(passes.select(value, zero));
+            // Selecting from the loaded value compiles to a masked store, which is very slow on AMD's CPUs.
+            lanes.store(if DROPS { passes.select(value, zero) } else { value.max(zero) });
             *bits = passes.to_bitmask() as u16;
         }
         return;

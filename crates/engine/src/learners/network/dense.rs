@@ -19,7 +19,7 @@ use crate::kernel::{
 use crate::onnx::graph::Value;
 use crate::spec::Activation;
 
-/// So many panels of inputs have their weights' gradient made at a time.
+/// So many panels of inputs have their weights' gradient made at a time. It is even.
 const GRADIENT_PANELS: usize = 4;
 
 pub struct Dense {
@@ -143,7 +143,8 @@ impl Dense {
         prefetch: &mut impl FnMut(),
     ) {
         let (isa, rows) = (backend.isa, n_rows.next_multiple_of(TILE_ROWS));
-        let is_alone = n_rows == 1 && matches!(pass, Pass::Inference(_));
+        // In int16 the rows of a tile share a scale, so none may be left as it was.
+        let is_alone = n_rows == 1 && backend.is_f32() && matches!(pass, Pass::Inference(_));
         let product = if is_alone { kernel::forward_one_row } else { kernel::forward };
         std::mem::swap(&mut work.current, &mut work.next);
         work.next.set_columns(backend, self.shape.outputs);
@@ -288,13 +289,7 @@ pub fn update<'a>(
             clear_padding(strip.shape.inputs, strip.panels, gradient);
         }
         strip.parameter.update(backend.isa, update, first * per_panel, gradient);
-        for panel in input_panels {
-            strip.packed.fill(
-                backend,
-                panel,
-                &strip.parameter.values[panel * per_panel..][..per_panel],
-            );
-        }
+        strip.pack_inputs(backend, input_panels);
     }
     if strip.shape.levels > 0 {
         lookup::update(backend.isa, strip, blocks.clone().map(|block| &block.lookups), update);

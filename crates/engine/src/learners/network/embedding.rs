@@ -200,7 +200,10 @@ pub fn gather(
     if bins.is_empty() {
         return;
     }
-    let positions = &mut positions[..block.rows.len() * bins.len()];
+    let padded = &mut positions[..block.padded_rows() * bins.len()];
+    let (positions, padding) = padded.split_at_mut(block.rows.len() * bins.len());
+    // In int16 these rows share a scale with real ones.
+    padding.fill(0.0);
     for (positions, &row) in positions.chunks_exact_mut(bins.len()).zip(block.rows) {
         positions.copy_from_slice(&block.encoded.row(row)[first..][..bins.len()]);
     }

@@ -31,8 +31,8 @@ pub struct NetworkLearner {
     task: Assignment,
     members: Vec<Member>,
     team: ThreadTeam<Scratch>,
-    /// 1 once the loss is too small for bf16's rounding. It is a byte, for the checkpoint.
-    has_left_bf16: [u8; 1],
+    /// 1 once the loss is too small for 16 bits. It is a byte, for the checkpoint.
+    has_gone_to_f32: [u8; 1],
 }
 
 /// What the members share.
@@ -87,7 +87,7 @@ impl NetworkLearner {
         let members = Vec::from_iter((0..spec.model.ensemble).map(member));
         let team = new_team(&recipe, &members[0].network, 1);
         let task = Assignment { recipe, data, class_weights: class_weights.to_vec() };
-        Self { task, members, team, has_left_bf16: [0] }
+        Self { task, members, team, has_gone_to_f32: [0] }
     }
 
     /// Packs the parameters afresh for `backend`.
@@ -146,10 +146,10 @@ impl Learner for NetworkLearner {
         for Member { network, ema, best, .. } in self.members.iter_mut().filter(|_| is_best) {
             best.iter_mut().for_each(|best| best.copy_from(ema.as_ref().unwrap_or(network)));
         }
-        if self.members[0].network.backend.is_bf16()
-            && self.task.recipe.has_outgrown_bf16(train_loss)
+        if !self.members[0].network.backend.is_f32()
+            && self.task.recipe.has_outgrown_16_bits(train_loss)
         {
-            self.has_left_bf16 = [1];
+            self.has_gone_to_f32 = [1];
             self.switch_to(Backend::f32());
         }
     }
@@ -167,11 +167,11 @@ impl Learner for NetworkLearner {
                 ]
             },
         );
-        buffers.chain([&mut self.has_left_bf16[..]]).filter(|bytes| !bytes.is_empty()).collect()
+        buffers.chain([&mut self.has_gone_to_f32[..]]).filter(|bytes| !bytes.is_empty()).collect()
     }
 
     fn resume(&mut self) {
-        self.switch_to(if self.has_left_bf16 == [1] {
+        self.switch_to(if self.has_gone_to_f32 == [1] {
             Backend::f32()
         } else {
             self.task.recipe.first_backend()
@@ -369,7 +369,7 @@ mod tests {
                 .into_iter()
                 .zip(trained.state())
                 .for_each(|(to, from)| to.copy_from_slice(from));
-            (trained.members[0].network.backend.is_bf16(), resumed.has_left_bf16, loss)
+            (!trained.members[0].network.backend.is_f32(), resumed.has_gone_to_f32, loss)
         };
         let (auto, bf16) = (run("auto"), run("bf16"));
         assert_eq!([(auto.0, auto.1), (bf16.0, bf16.1)], [(false, [1]), (true, [0])]);

@@ -18,8 +18,8 @@ const MIN_SHARED_EPOCH_WORK: usize = 5_000_000;
 const MAX_BLOCK_ROWS: usize = 128;
 /// About a millisecond of steps.
 const WORK_BETWEEN_POLLS: usize = 30_000_000;
-/// The standardised squared error at which bf16's rounding, about 2e-5, starts to show.
-const BF16_LOSS_FLOOR: f64 = 4e-3;
+/// The standardised squared error at which bf16's rounding, about 2e-5, starts to show. That of int16 is less.
+const ROUNDING_LOSS_FLOOR: f64 = 4e-3;
 
 pub struct Recipe {
     pub spec: Spec,
@@ -111,25 +111,25 @@ impl Recipe {
     }
 
     pub fn first_backend(&self) -> Backend {
-        let wants_bf16 = match self.spec.compute_precision {
-            Precision::F32 => false,
-            Precision::Bf16 => true,
-            // Linear models and full batches are run to reach an exact optimum, and unscaled
-            // numbers such as years differ only in the digits that bf16 drops.
-            Precision::Auto => {
-                !self.spec.model.is_linear()
-                    && self.steps_per_epoch > 1
-                    && self.spec.features.scaling != Scaling::None
-            }
+        // Linear models and full batches are run to reach an exact optimum, and unscaled numbers such as
+        // years differ only in the digits that 16 bits drop.
+        let needs_f32 = self.spec.model.is_linear()
+            || self.steps_per_epoch == 1
+            || self.spec.features.scaling == Scaling::None;
+        let wanted = match self.spec.compute_precision {
+            Precision::Bf16 => Backend::bf16(),
+            Precision::Int16 => Backend::int16(),
+            Precision::Auto if !needs_f32 => Some(Backend::fastest()),
+            Precision::Auto | Precision::F32 => None,
         };
-        wants_bf16.then(Backend::bf16).flatten().unwrap_or_else(Backend::f32)
+        wanted.unwrap_or_else(Backend::f32)
     }
 
     /// Whether training must go on in f32, given its loss on the standardised target.
-    pub fn has_outgrown_bf16(&self, loss: f64) -> bool {
+    pub fn has_outgrown_16_bits(&self, loss: f64) -> bool {
         self.spec.compute_precision == Precision::Auto
             && self.architecture.loss == Loss::Regression
-            && loss < BF16_LOSS_FLOOR
+            && loss < ROUNDING_LOSS_FLOOR
     }
 
     /// The λ term of the cost.

@@ -115,9 +115,15 @@ impl Strip {
     }
 
     pub fn pack(&mut self, backend: Backend) {
-        let weights = &self.parameter.values[..self.level_at(0)];
-        for (input_panel, weights) in weights.chunks_exact(self.panels * LANES).enumerate() {
-            self.packed.fill(backend, input_panel, weights);
+        self.pack_inputs(backend, 0..self.shape.inputs.div_ceil(LANES));
+    }
+
+    /// Packs the weights from these panels of the inputs, of which the first starts a strip.
+    pub fn pack_inputs(&mut self, backend: Backend, panels: std::ops::Range<usize>) {
+        let per_panel = self.panels * LANES;
+        let weights = &self.parameter.values[panels.start * per_panel..panels.end * per_panel];
+        for (strip, weights) in (panels.start / 2..).zip(weights.chunks(2 * per_panel)) {
+            self.packed.fill(backend, strip, weights);
         }
     }
 

@@ -183,12 +183,13 @@ fn outputs_and_losses_match() {
 fn every_gradient_matches() {
     for (backend, tolerance) in std::iter::once((Backend::f32(), 1e-5))
         .chain(Backend::bf16().map(|backend| (backend, 2e-2)))
+        .chain(Backend::int16().map(|backend| (backend, 3e-3)))
     {
         for case in cases() {
             let found = Rig::new(&case, backend).gradients();
             for (name, expected) in &case.gradients {
                 let what = format!("{}: {name}", case.name);
-                if backend.is_bf16() && !case.images.is_empty() {
+                if !backend.is_f32() && !case.images.is_empty() {
                     // Rounding can move a pooling's maximum to another pixel, and a whole term with it.
                     let errors =
                         found[name].iter().zip(expected).map(|(found, expected)| found - expected);

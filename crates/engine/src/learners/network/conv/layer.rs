@@ -53,18 +53,23 @@ impl ConvLayer {
         let (window, panels) = (self.shape.window, self.shape.panels());
         let taps = window.kernel.pow(2);
         for (strip, flipped) in self.flipped.iter_mut().enumerate() {
-            let mut squares = [[Lanes::ZERO; LANES]; 2];
-            let squares = &mut squares[..panels_in_strip(window.channels, strip)];
-            for (tap, panel) in (0..taps).flat_map(|tap| (0..panels).map(move |panel| (tap, panel)))
-            {
-                let from = &self.strips[panel / 2];
-                for (input_panel, square) in (2 * strip..).zip(&mut *squares) {
+            let (mut squares, width) =
+                ([[Lanes::ZERO; LANES]; 4], panels_in_strip(window.channels, strip));
+            // Its rows go by tap and then by output channel, and are packed two panels at a time.
+            for row_panel in 0..taps * panels {
+                let (tap, panel) = (row_panel / panels, row_panel % panels);
+                let (from, filled) =
+                    (&self.strips[panel / 2], &mut squares[..(1 + row_panel % 2) * width]);
+                for (input_panel, square) in (2 * strip..).zip(&mut filled[row_panel % 2 * width..])
+                {
                     let input = (taps - 1 - tap) * window.channels + input_panel * LANES;
                     let weights =
                         from.parameter.values[from.weight_at(input, panel % 2)..].as_chunks().0;
                     kernel::transpose(backend.isa, square, &weights[0]);
                 }
-                flipped.fill(backend, tap * panels + panel, squares.as_flattened());
+                if row_panel % 2 == 1 || row_panel + 1 == taps * panels {
+                    flipped.fill(backend, row_panel / 2, filled.as_flattened());
+                }
             }
         }
     }
