@@ -153,3 +153,19 @@ fn automatic_precision_sets_no_floor_under_a_noise_free_regression() {
     // bf16 alone would leave about 1e-5.
     assert!(auto < 1e-6 && exact < 1e-6, "{auto} {exact}");
 }
+
+#[test]
+fn each_precision_trains_to_the_same_loss_or_says_that_the_cpu_lacks_it() {
+    let server = Server::start();
+    let dataset = server.upload(saddle(2000));
+    let [exact, others @ ..] = ["f32", "bf16", "int16"].map(|precision| {
+        let changes = json!({"compute_precision": precision, "optimizer": {"epochs": 20}});
+        let job = server.train(&plain_job(&dataset, changes));
+        let is_lacking = detail(&job["warnings"], &format!("no_{precision}")).is_some();
+        (number(&job["result"]["validation"]["loss"]), is_lacking)
+    });
+    for (loss, is_lacking) in others {
+        assert_eq!(loss == exact.0, is_lacking);
+        assert_near(loss / exact.0, 1.0, 0.05);
+    }
+}
