@@ -27,7 +27,7 @@ fn beside_a_large_job_one_request_that_must_wait_holds_up_no_other() {
     let middling = server.train(&with(quick_job(&dataset), wide(1000)));
     let many =
         server.train(&with(quick_job(&server.upload(classes(2000, 200))), json!({"target": "y"})));
-    let large = server.submit(&with(endless_job(&dataset), wide(1990)));
+    let large = server.submit(&with(endless_job(&dataset), wide(1984)));
     server.wait_for_epoch(&large, 1);
     assert!(gauge(&server, "reserved") > 120_000_000);
 

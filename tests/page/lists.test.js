@@ -81,11 +81,14 @@ test("each kind of study starts from a job, and draws its own plot", async (t) =
     ["Search", { Trials: "4" }, "The best of 4 trials", ["Trial"]],
     ["Improve", {}, "The remedies took the validation loss", ["Step"]],
   ];
+  const shownDefaults = { Folds: "5", Refits: "30", Trials: "30" };
   for (const [kind, options, answer, labels] of studies) {
     await visit(`/jobs/${job.id}`);
     await settled(page);
     await card("Study this job").getByText(kind, { exact: true }).click();
     for (const [label, text] of Object.entries(options)) {
+      if (label in shownDefaults)
+        await page.getByPlaceholder(shownDefaults[label], { exact: true }).waitFor();
       await page.getByLabel(label, { exact: true }).fill(text);
     }
     await press("Start the study");

@@ -75,15 +75,19 @@ fn a_worker_that_cannot_write_its_cache_stops_and_fails_no_job() {
 
 #[test]
 fn a_download_that_has_the_wrong_hash_is_never_trained_on() {
-    let cluster = Cluster::start(&[]);
-    let worker = cluster.worker("one", &["--cache-size=0"]);
+    let cluster = Cluster::start(&[SHORT_ACK_WAIT]);
+    let first = cluster.worker("first", &[]);
     let body = quick_job(&cluster.upload(PENGUINS));
     cluster.train(&body);
+    drop(first);
+    // Submitting checks what it reads, so the damage comes after that.
+    let job = cluster.submit(&body);
     damage(
         &fs::read_dir(cluster.data_dir().join("files")).unwrap().next().unwrap().unwrap().path(),
     );
 
-    assert_eq!(cluster.wait(&cluster.submit(&body))["error"]["code"], "damaged_dataset");
+    let worker = cluster.worker("second", &[]);
+    assert_eq!(cluster.wait(&job)["error"]["code"], "damaged_dataset");
     assert_eq!(cached(&worker.path("")), [] as [PathBuf; 0]);
 }
 

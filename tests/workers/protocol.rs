@@ -67,7 +67,10 @@ fn a_heartbeat_is_checked() {
         assert_eq!(beat(json!({field: value})).refusal(422)["field"], field);
     }
     assert_eq!(cluster.listed("w"), None);
-    assert_eq!(beat(json!({})).ok(), json!({"stream": "fitwell", "ack_wait_ms": 30_000}));
+    assert_eq!(
+        beat(json!({})).ok(),
+        json!({"stream": "fitwell", "ack_wait_ms": 30_000, "deleted_tables": []})
+    );
 }
 
 #[test]
