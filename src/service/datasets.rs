@@ -9,8 +9,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::core::Core;
-use super::core::blocking;
+use super::core::{Core, blocking};
 use super::upload::Upload;
 use crate::domain::{Cursor, Dataset, IMAGES, Idempotency, Kind, Page, Problem, Result, document};
 use crate::run::open_sources;

@@ -15,8 +15,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::batching::Batcher;
-use super::core::Core;
-use super::core::blocking;
+use super::core::{Core, blocking};
 use super::datasets::{Datasets, explain_deleted};
 use super::upload::Upload;
 use crate::cache::Cache;

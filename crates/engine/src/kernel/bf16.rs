@@ -11,30 +11,13 @@ use std::arch::x86_64::{
 use std::mem::transmute;
 
 use super::lanes::Lanes;
-use super::unit::{Pairing, Unit};
+use super::unit::{Pairing, Unit, features};
 
 /// Proof that this CPU has bf16 products.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bf16(());
 
-impl Bf16 {
-    pub fn detect() -> Option<Self> {
-        let present = is_x86_feature_detected!("avx512bf16")
-            && is_x86_feature_detected!("avx512bw")
-            && is_x86_feature_detected!("avx512vl");
-        present.then_some(Self(()))
-    }
-
-    /// Runs `work`, which must inline, compiled for these instructions.
-    #[inline(always)]
-    pub fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512bf16,avx512bw,avx512vl")]
-        fn enabled<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        unsafe { enabled(work) }
-    }
-}
+features!(Bf16: "avx512bf16", "avx512bw", "avx512vl");
 
 impl Unit for Bf16 {
     type Sums = __m512;

@@ -12,7 +12,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::lanes::Lanes;
-use super::unit::{MAX_RUN_WORDS, Pairing, Unit};
+use super::unit::{MAX_RUN_WORDS, Pairing, Unit, features};
 
 const LIMIT: f32 = 4095.0;
 const _: () = assert!(2.0 * MAX_RUN_WORDS as f32 * LIMIT * LIMIT < i32::MAX as f32);
@@ -29,33 +29,22 @@ pub(super) struct Ymm<const VNNI: bool>(());
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Zmm(());
 
-macro_rules! features {
-    ($unit:ty: $($feature:tt),*) => {
-        impl $unit {
-            pub fn detect() -> Option<Self> {
-                ($(is_x86_feature_detected!($feature))&&*).then_some(Self(()))
-            }
-
-            /// Runs `work`, which must inline, compiled for these instructions.
-            #[inline(always)]
-            pub fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
-                $(#[target_feature(enable = $feature)])*
-                fn enabled<R>(work: impl FnOnce() -> R) -> R {
-                    work()
-                }
-                unsafe { enabled(work) }
-            }
-
-            /// The one unit that packs for all three.
-            pub fn packer(self) -> Ymm<false> {
-                Ymm(())
-            }
-        }
-    };
-}
 features!(Ymm<false>: "avx2", "fma");
 features!(Ymm<true>: "avx2", "fma", "avxvnni");
 features!(Zmm: "avx2", "fma", "avx512f", "avx512vnni");
+
+// One unit packs for all three.
+impl<const VNNI: bool> Ymm<VNNI> {
+    pub fn packer(self) -> Ymm<false> {
+        Ymm(())
+    }
+}
+
+impl Zmm {
+    pub fn packer(self) -> Ymm<false> {
+        Ymm(())
+    }
+}
 
 /// As intrinsics, an unrolled loop's additions are regrouped into trees, which spills the sums from their registers.
 #[inline]

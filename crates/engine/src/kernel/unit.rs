@@ -35,6 +35,31 @@ pub(super) trait Unit: Copy {
     }
 }
 
+/// Gives a unit, whose type is the proof that the CPU has these features, its `detect` and `vectorize`.
+#[cfg(target_arch = "x86_64")]
+macro_rules! features {
+    ($unit:ty: $($feature:tt),*) => {
+        impl $unit {
+            pub fn detect() -> Option<Self> {
+                ($(is_x86_feature_detected!($feature))&&*).then_some(Self(()))
+            }
+
+            /// Runs `work`, which must inline, compiled for these instructions.
+            #[inline(always)]
+            pub fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+                $(#[target_feature(enable = $feature)])*
+                fn enabled<R>(work: impl FnOnce() -> R) -> R {
+                    work()
+                }
+                // SAFETY: `self` exists only if `detect` found the features.
+                unsafe { enabled(work) }
+            }
+        }
+    };
+}
+#[cfg(target_arch = "x86_64")]
+pub(super) use features;
+
 /// Makes words of two 16-bit numbers. Those of a scaled unit are first multiplied by their block's factor.
 #[cfg(any(test, target_arch = "x86_64"))]
 pub(super) trait Pairing: Copy {

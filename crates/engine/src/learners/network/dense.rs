@@ -9,7 +9,7 @@ use fearless_simd::{Level, dispatch};
 use super::activation::{self, Derivatives};
 use super::lookup::{self, Entry, LookupSaved};
 use super::optimizer::Update;
-use super::strip::{LayerShape, LayerWeights, Strip, UnitParam, UnitParams, clear_padding};
+use super::strip::{LayerShape, LayerWeights, Strip, UnitParam, UnitParams, clear_padding, widest};
 use super::{batch_norm, residual};
 use crate::base::random::Key;
 use crate::kernel::{
@@ -78,11 +78,7 @@ fn matrix(rows: usize, columns: usize) -> Vec<Lanes> {
 impl Workspace {
     /// For blocks of up to `rows` rows.
     pub fn new(backend: Backend, layers: &[Dense], rows: usize) -> Self {
-        let widest = layers
-            .iter()
-            .map(|layer| layer.shape.inputs.max(layer.shape.outputs))
-            .max()
-            .unwrap_or(0);
+        let widest = widest(layers.iter().map(|layer| layer.shape));
         let residual = layers
             .iter()
             .filter(|layer| layer.skip_width.is_some())

@@ -5,13 +5,13 @@ use fearless_simd::prelude::*;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::architecture::Architecture;
-use super::architecture::BLOCK_ROWS;
+use super::architecture::{Architecture, BLOCK_ROWS};
 use super::batch::Block;
 use super::cut::Cut;
 use super::head;
 use super::optimizer::Role;
 use super::sequential::{Network, Scratch};
+use super::strip::widest;
 use super::weights::Weights;
 use crate::base::container::{Reader, Writer};
 use crate::base::error::Error;
@@ -62,7 +62,7 @@ impl Predictor for Ensemble {
     fn cost(&self, n_rows: usize) -> PredictingCost {
         let (architecture, n_members) = (&self.0[0].architecture, self.0.len());
         let (layers, is_cut) = (architecture.layers(), Cut::pays(architecture));
-        let widest = layers.iter().map(|layer| layer.inputs.max(layer.outputs)).max().unwrap_or(0);
+        let widest = widest(layers.iter().copied());
         let in_convs: usize =
             architecture.conv_layers().iter().map(|conv| 4 * conv.values_per_image()).sum();
         let threads = useful_threads(architecture, n_members * n_rows, n_rows).max(1);

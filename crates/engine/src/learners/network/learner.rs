@@ -5,8 +5,7 @@ use std::sync::Arc;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::architecture::Architecture;
-use super::architecture::BLOCK_ROWS;
+use super::architecture::{Architecture, BLOCK_ROWS};
 use super::batch::{Block, TrainBatch};
 use super::ensemble::{Ensemble, mean_outputs};
 use super::optimizer::{Parameter, Role};

@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use super::architecture::Architecture;
 use super::dense::Dense;
 use super::optimizer::{Method, Update};
+use super::strip::widest;
 use crate::kernel::{Backend, LANES};
 use crate::learners::traits::TrainingCost;
 use crate::loss::kind::Loss;
@@ -83,7 +84,7 @@ impl Recipe {
             architecture.conv_layers().iter().map(|conv| conv.values_per_image()).sum();
         let of_batch =
             self.batch_rows as f64 * saved + (self.batch_rows + 32) as f64 * of_image as f64;
-        let widest = layers.iter().map(|layer| layer.inputs.max(layer.outputs)).max().unwrap_or(0);
+        let widest = widest(layers);
         let of_thread = (2.0 * widest as f64 + cached) * self.block_rows.max(MAX_BLOCK_ROWS) as f64;
         let n_members = spec.model.ensemble as f64;
         let numbers = n_members * (of_weights + of_batch + self.train_rows as f64)

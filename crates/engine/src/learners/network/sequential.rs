@@ -21,10 +21,9 @@ use super::strip::{LayerWeights, Strip};
 use super::weights::Weights;
 use super::{head, inputs, lookup, residual};
 use crate::features::encoder::Encoded;
-use crate::kernel::prefetch;
 use crate::kernel::{
     Backend, LANES, Lanes, RowMatrix, STRIP, StepThreads, Vector, flat, flat_mut, panels_in_strip,
-    zeros,
+    prefetch, zeros,
 };
 use crate::onnx::graph::Value;
 

@@ -17,6 +17,11 @@ pub struct LayerShape {
     pub normalized: bool,
 }
 
+/// The most inputs or outputs that any of `layers` has.
+pub fn widest(layers: impl IntoIterator<Item = LayerShape>) -> usize {
+    layers.into_iter().map(|layer| layer.inputs.max(layer.outputs)).max().unwrap_or(0)
+}
+
 /// What each unit has one of. Under batch normalisation the bias is its β.
 #[derive(Clone, Copy)]
 pub enum UnitParam {
