@@ -76,7 +76,7 @@ fn a_worker_that_cannot_write_its_cache_stops_and_fails_no_job() {
 #[test]
 fn a_download_that_has_the_wrong_hash_is_never_trained_on() {
     let cluster = Cluster::start(&[SHORT_ACK_WAIT]);
-    let first = cluster.worker("first", &[]);
+    let first = cluster.worker("first", &["--cache-size=0"]);
     let body = quick_job(&cluster.upload(PENGUINS));
     cluster.train(&body);
     drop(first);
